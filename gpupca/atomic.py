@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import uuid
-import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from gpupca.errors import OutputError
 from gpupca.policy import PathText, is_url
+from gpupca.work_folder import DRAFT, PREVIOUS, WorkFolder
 
 
 def check_target(
@@ -49,8 +48,8 @@ def check_target(
 def atomic_path(path: PathText, inputs: Iterable[PathText] = ()) -> Iterator[Path]:
     """Yield a temporary file name that takes the place of `path` if the block succeeds."""
     target = check_target(path, inputs)
-    draft = _beside(target)
-    with _explained(path), _finally(lambda: draft.unlink(missing_ok=True)):
+    with _explained(path), _work_folder(target) as folder:
+        draft = folder / f"{DRAFT}{target.suffix}"
         if target.exists():
             # A private file stays private, also while its successor is being written.
             draft.touch(0o600)
@@ -66,15 +65,8 @@ def atomic_folder(
 ) -> Iterator[Path]:
     """The same for a folder. One that exists is replaced only if `replaceable` says so."""
     target = check_target(path, inputs, replaceable)
-    draft, previous = _beside(target), _beside(target)
-
-    def clean_up() -> None:
-        if previous.exists() and not target.exists():
-            previous.rename(target)
-        shutil.rmtree(draft, ignore_errors=True)
-        shutil.rmtree(previous, ignore_errors=True)
-
-    with _explained(path), _finally(clean_up):
+    with _explained(path), _work_folder(target) as folder:
+        draft = folder / DRAFT
         draft.mkdir()
         if target.exists():
             shutil.copymode(target, draft)
@@ -83,18 +75,18 @@ def atomic_folder(
             _sync(file)
         # Writing takes time, in which something else may have been put there.
         if check_target(path, (), replaceable).exists():
-            target.rename(previous)
+            (folder / PREVIOUS).mkdir()
+            target.rename(folder / PREVIOUS / target.name)
         draft.rename(target)
 
 
 @contextmanager
-def _finally(clean_up: Callable[[], None]) -> Iterator[None]:
-    """Runs when the block ends, or at exit if the program ends within it."""
-    once = weakref.finalize(clean_up, clean_up)
+def _work_folder(target: Path) -> Iterator[Path]:
+    folder = WorkFolder(target.parent)
     try:
-        yield
+        yield folder.path
     finally:
-        once()
+        folder.remove()
 
 
 @contextmanager
@@ -118,10 +110,6 @@ def _identity(path: Path) -> tuple[int, int] | None:
         return None
     status = path.stat()
     return status.st_dev, status.st_ino
-
-
-def _beside(target: Path) -> Path:
-    return target.with_name(f".{uuid.uuid4().hex}.part{target.suffix}")
 
 
 def _sync(file: Path) -> None:

@@ -5,11 +5,16 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from weakref import WeakValueDictionary
 
 from gpupca.errors import OutputError
 from gpupca.sizes import format_size
+from gpupca.work_folder import WorkFolder
 
 _MEND = "Set GPUPCA_SCRATCH to an existing, writable folder with enough free space."
+# Each holds a file open, so the copies of a process share one. A forked child makes its own.
+_work_folders: WeakValueDictionary[tuple[str, int], WorkFolder] = WeakValueDictionary()
 
 
 def scratch_room() -> int:
@@ -37,6 +42,16 @@ def scratch_folder(size: float, purpose: str) -> Iterator[str]:
         raise OutputError(
             f"{purpose} failed in {folder}: {error.strerror or error}. {_MEND}"
         ) from error
+
+
+def private_folder(purpose: str) -> WorkFolder:
+    """For copies that need a name. Whoever has a file in it keeps the result as long."""
+    with scratch_folder(0, purpose) as folder:
+        key = folder, os.getpid()
+        work = _work_folders[key] = _work_folders.get(key) or WorkFolder(
+            Path(folder).absolute(), 0o700
+        )
+    return work
 
 
 def _folder() -> str:
