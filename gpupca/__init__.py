@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gpupca.api import open as open
     from gpupca.api import plan as plan
     from gpupca.errors import AccuracyError as AccuracyError
+    from gpupca.errors import ChangedInputError as ChangedInputError
     from gpupca.errors import DeviceError as DeviceError
     from gpupca.errors import GpupcaError as GpupcaError
     from gpupca.errors import InputError as InputError
@@ -42,6 +43,7 @@ _HOMES = {
     "open": "api",
     "plan": "api",
     "AccuracyError": "errors",
+    "ChangedInputError": "errors",
     "DeviceError": "errors",
     "GpupcaError": "errors",
     "InputError": "errors",

@@ -2,6 +2,7 @@
 
 GpupcaError
 ├── InputError              the data cannot be used as it is (also a ValueError)
+│   ├── ChangedInputError   it changed while it was in use
 │   └── PolicyError         a `Policy` forbids reading it
 ├── OptionError             an option is out of range (also a ValueError)
 ├── MemoryBudgetError       the work does not fit the memory budget
@@ -19,6 +20,10 @@ class GpupcaError(Exception):
 
 class InputError(GpupcaError, ValueError):
     """The data cannot be used as it is."""
+
+
+class ChangedInputError(InputError):
+    """The data changed while it was in use."""
 
 
 class OptionError(GpupcaError, ValueError):

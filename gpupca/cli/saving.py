@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 import click
 
-from gpupca.errors import GpupcaError, OutputError
+from gpupca.errors import ChangedInputError, GpupcaError, OutputError
 
 
 def check_distinct(*paths: str | None) -> None:
@@ -26,6 +26,9 @@ def write_each(writers: Mapping[str | None, Callable[[str], object]]) -> None:
             continue
         try:
             write(path)
+        except ChangedInputError:
+            # The other outputs would describe data that is gone.
+            raise
         except GpupcaError as error:
             failures.append(str(error))
         else:

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from gpupca.arrays import DType, to_host
 from gpupca.backends import Backend
@@ -16,6 +16,7 @@ from gpupca.passes.work import Merge, Step, Summary, Task
 from gpupca.progress import Progress, ProgressCallback, print_progress
 from gpupca.sources import Axis, Block, Part, RowError, Source
 from gpupca.sources.parts import is_deferred
+from gpupca.sources.stamp import Stamp, check, unchanged
 
 __all__ = ["Merge", "Reader", "Step", "Tally", "Task"]
 
@@ -27,6 +28,8 @@ _PARTS_PER_THREAD = 16
 # A cluster's task cannot be stopped, and is redone whole if its worker dies.
 _CLUSTER_TASK_BYTES = 256 << 20
 _ORDERED_PART_BYTES = 32 << 20
+# Checking this many files takes far less time than a block does.
+_FILES_CHECKED_FOR_EACH_BLOCK = 16
 
 
 @dataclass
@@ -94,7 +97,7 @@ class Reader:
         source, tally = self.source, self.tally
         tally.passes += 1
         length, groups = self.blocking(axis).length(scatter), self.groups(axis)
-        try:
+        with self._checked():
             if self.cluster is not None and groups[0]:
                 device, report = self.backend.name, partial(tally.report, stage)
                 summary = self.cluster.reduce(stage, task, merge, groups, device, length, report)
@@ -104,8 +107,6 @@ class Reader:
                 deal = any_order and not source.in_memory
                 look = partial(self._report, stage, run, groups, axis)
                 summary = run.reduce(task, merge, groups, source.in_memory, deal, look)
-        except RowError as error:
-            self._raise_first(error)
         tally.finish(stage)
         return summary
 
@@ -116,10 +117,8 @@ class Reader:
         count = min(math.ceil(source.n_rows / length), _PARTS_PER_THREAD * self.workers)
         parts = source.split(max(count, self.workers) if self.workers > 1 else 1)
         run = LocalPass(stage, self.backend, self.workers, length)
-        try:
+        with self._checked():
             run.share_out(task, parts, partial(self._report, stage, run, [parts], "rows"))
-        except RowError as error:
-            self._raise_first(error)
         tally.finish(stage)
 
     @contextmanager
@@ -128,12 +127,12 @@ class Reader:
         assert self.cluster is not None
         self.tally.passes += 1
         report = partial(self.tally.report, "copying")
-        try:
-            with self.cluster.holding(self.groups(), self.blocking().length(True), report) as parts:
-                self.tally.finish("copying")
-                yield parts
-        except RowError as error:
-            self._raise_first(error)
+        holding = self.cluster.holding(self.groups(), self.blocking().length(True), report)
+        with ExitStack() as stack:
+            with self._checked():
+                parts = stack.enter_context(holding)
+            self.tally.finish("copying")
+            yield parts
 
     def map(
         self, stage: str, step: Step[Summary], width: int = 0
@@ -155,8 +154,11 @@ class Reader:
         else:
             run = LocalPass(stage, self.backend, self.workers, length)
             stream = run.map(step, parts, batch=part_rows // length + 2)
-        position, part_start, current = 0, 0, 0
-        with closing(stream):
+        position, part_start, current, stamps = 0, 0, 0, self._stamps()
+        # The caller may stop at any block, and never reach the check at the end.
+        few = len(stamps) <= _FILES_CHECKED_FOR_EACH_BLOCK
+        for_each_block = [stamp for stamp in stamps if few and stamp.quick]
+        with unchanged(stamps), closing(stream):
             for number, outcome in stream:
                 if number != current:
                     part_start, current = position, number
@@ -166,6 +168,7 @@ class Reader:
                     number / len(parts) if source.rows_guessed else position / max(1, source.n_rows)
                 )
                 tally.report(stage, done)
+                check(for_each_block)
                 yield position, outcome.result
                 position += outcome.rows
         tally.finish(stage)
@@ -190,11 +193,20 @@ class Reader:
             parts[len(parts) * i // count : len(parts) * (i + 1) // count] for i in range(count)
         ]
 
-    def _raise_first(self, error: RowError) -> NoReturn:
-        """Tasks finish in any order, and may not know where their rows begin: read in order."""
-        for _ in self.map("checking", _skip):
-            pass
-        raise error.labelled(self.source, 0) from None
+    @contextmanager
+    def _checked(self) -> Iterator[None]:
+        """Surrounds the tasks of a pass: they must read one version, and name the first fault."""
+        try:
+            with unchanged(self._stamps()):
+                yield
+        except RowError as error:
+            # Tasks finish in any order, and may not know where their rows begin: read in order.
+            for _ in self.map("checking", _skip):
+                pass
+            raise error.labelled(self.source, 0) from None
+
+    def _stamps(self) -> list[Stamp]:
+        return [stamp for stamp in self.source.stamps if not stamp.copied]
 
     def _task_count(self, axis: Axis) -> int:
         source = self.source

@@ -22,7 +22,8 @@ from gpupca.report.coloring import ColorColumn, Coloring, coloring_of
 from gpupca.report.figures import MOST_COMPONENTS
 from gpupca.report.page import render
 from gpupca.report.sample import Sample, draw_sample
-from gpupca.sources import Source, as_source
+from gpupca.sources import Source, as_source, is_reference
+from gpupca.sources.stamp import unchanged
 
 _PAGE_FORMATS = (".html", ".htm")
 
@@ -160,9 +161,25 @@ def make_report(
     """
     if not (clusters in (None, "auto") or (is_whole(clusters) and clusters >= 1)):
         raise OptionError(f"clusters={clusters!r} is not allowed. Give a count from 1, or 'auto'.")
+    source = as_source(data)
+    # A frame stays one, because its cells settle the roles of its columns.
+    data = source if is_reference(data) else data
+    # Each analysis wraps a frame or an array anew, and so would miss a change before its turn.
+    with unchanged(() if data is source else source.stamps):
+        return _analysed(data, source, n_components, color, clusters, title, options)
+
+
+def _analysed(
+    data: Any,
+    source: Source,
+    n_components: float | None,
+    color: Any,
+    clusters: int | Literal["auto"] | None,
+    title: str | None,
+    options: dict[str, Any],
+) -> Report:
     codes = None
     if isinstance(color, str) or is_whole(color):
-        source = as_source(data)
         color = ColorColumn(source, find_column(source, color, "color"))
         if options.get("columns") is None and color.holds_codes():
             codes = color.position

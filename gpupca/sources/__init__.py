@@ -11,6 +11,8 @@ from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
 from gpupca.sources.columns import choose, find_columns, match_columns
 from gpupca.sources.dense import array_source
+from gpupca.sources.origins import stamps_behind
+from gpupca.sources.stamp import check
 
 __all__ = [
     "Axis",
@@ -21,6 +23,7 @@ __all__ = [
     "as_source",
     "choose",
     "find_columns",
+    "is_reference",
     "match_columns",
 ]
 
@@ -50,12 +53,18 @@ _REFUSED = (
 
 def as_source(data: Any) -> Source:
     """Wrap `data` without reading or copying it. Only the library that it needs is imported."""
+    if isinstance(data, Source):
+        # This only saves a pass, at whose end the slower stamps are checked too.
+        check([stamp for stamp in data.stamps if stamp.quick])
+        return data
+    source = _wrapped(data)
+    source.stamps += stamps_behind(data)
+    return source
+
+
+def _wrapped(data: Any) -> Source:
     if isinstance(data, np.ndarray) or is_on_gpu(data) or is_sparse(data):
         return array_source(data)
-    if isinstance(data, Source):
-        for stamp in data.stamps:
-            stamp.check()
-        return data
     for library, kind, module, name in _KINDS:
         if is_instance(data, library, kind):
             source: Source = getattr(import_module(f"{__name__}.{module}"), name)(data)
@@ -63,7 +72,7 @@ def as_source(data: Any) -> Source:
     if is_instance(data, "xarray", "DataArray"):
         # NumPy would load the whole of one that Dask holds.
         return as_source(data.data)
-    if _is_reference(data):
+    if is_reference(data):
         from gpupca.read_options import ReadOptions
         from gpupca.sources.files import open_source
 
@@ -78,6 +87,7 @@ def as_source(data: Any) -> Source:
     return array_source(data)
 
 
-def _is_reference(data: object) -> bool:
+def is_reference(data: object) -> bool:
+    """Whether it is a path, a URL or a pattern, or a list of them."""
     first = data[0] if isinstance(data, list | tuple) and data else data
     return isinstance(first, str | os.PathLike)

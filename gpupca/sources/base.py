@@ -96,7 +96,7 @@ class Source(ABC):
     paths: tuple[str, ...] = ()
     """The local files and folders that are read, which no output may replace."""
     stamps: tuple[Stamp, ...] = ()
-    """Of the local files, when their headers were read."""
+    """Of the files that are read, from before their headers were. Every pass checks them."""
 
     def __repr__(self) -> str:
         rows = f"{'' if self.rows_known else 'about '}{self.n_rows:,}"

@@ -12,6 +12,7 @@ from gpupca.errors import InputError
 from gpupca.read_options import ReadOptions
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.references import expand
+from gpupca.sources.stamp import Stamp, unchanged
 from gpupca.text.labels import as_text, folded
 from gpupca.text.records import open_records
 
@@ -74,7 +75,11 @@ def read_corpus(
     options, where = ReadOptions(**read_options), where or {}
     text_names, label_names = _as_list(text_column), _as_list(label_column)
     wanted = [*text_names, *label_names, *where, *_as_list(keep)]
-    parts = [_read(location, options, wanted, keep is None) for location in expand(ref, options)]
+    stamps: list[Stamp] = []
+    with unchanged(stamps):
+        parts = [
+            _read(each, options, wanted, keep is None, stamps) for each in expand(ref, options)
+        ]
     columns = {
         name: [cell for part in parts for cell in part[name]]
         for name in parts[0]
@@ -117,10 +122,10 @@ def corpus_paths(ref: Any) -> list[str]:
 
 
 def _read(
-    location: Location, options: ReadOptions, wanted: list[str], with_ids: bool
+    location: Location, options: ReadOptions, wanted: list[str], with_ids: bool, stamps: list[Stamp]
 ) -> dict[str, list[str]]:
     """Columns by the names that were asked for, which may differ in letter case from the file's."""
-    records = open_records(location, options)
+    records = open_records(location, options, stamps)
     empty = InputError(f"{location.label} holds no documents. Check that it is the right one.")
     if not records.names:
         raise empty

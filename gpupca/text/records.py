@@ -12,6 +12,8 @@ from gpupca.read_options import ReadOptions
 from gpupca.sources.files import open_source
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.references import files_in, is_folder
+from gpupca.sources.files.versions import file_stamp
+from gpupca.sources.stamp import Stamp
 from gpupca.sources.tables import text_columns
 from gpupca.sources.tables.decoding import decode_text
 from gpupca.text.labels import as_text
@@ -28,22 +30,24 @@ class Records(NamedTuple):
     """Gives the named columns. A cell with nothing in it is ""."""
 
 
-def open_records(location: Location, options: ReadOptions) -> Records:
+def open_records(location: Location, options: ReadOptions, stamps: list[Stamp]) -> Records:
+    """Adds a stamp to `stamps` for each file that it reads."""
     with location.reading("a corpus"):
         if is_folder(location):
-            return _folder(location, options.encoding)
+            return _folder(location, options.encoding, stamps)
         if location.suffix in _JSON_SUFFIXES:
-            return _json(location, options.encoding)
-    return _table(location, options)
+            return _json(location, options.encoding, stamps)
+    return _table(location, options, stamps)
 
 
-def _table(location: Location, options: ReadOptions) -> Records:
+def _table(location: Location, options: ReadOptions, stamps: list[Stamp]) -> Records:
     ref = location.label if location.is_local else location.path
     source = open_source(ref, replace(options, header=True, id=False))
+    stamps += source.stamps
     return Records(source.names or (), lambda names: text_columns(source, names))
 
 
-def _folder(folder: Location, encoding: str | None) -> Records:
+def _folder(folder: Location, encoding: str | None, stamps: list[Stamp]) -> Records:
     """A document for each file. Its label is the first folder on its path, if it is in one."""
     files = {
         file.label.removeprefix(folder.label.rstrip("/") + "/").replace("\\", "/"): file
@@ -53,15 +57,15 @@ def _folder(folder: Location, encoding: str | None) -> Records:
     columns = {
         "file": list(files),
         "label": [name.partition("/")[0] if "/" in name else "" for name in files],
-        "text": [_text_of(file, encoding) for file in files.values()],
+        "text": [_text_of(file, encoding, stamps) for file in files.values()],
     }
     return Records(list(columns), lambda names: {name: columns[name] for name in names})
 
 
-def _json(location: Location, encoding: str | None) -> Records:
+def _json(location: Location, encoding: str | None, stamps: list[Stamp]) -> Records:
     label = location.label
     records = []
-    for number, record in enumerate(_json_values(_text_of(location, encoding), label), 1):
+    for number, record in enumerate(_json_values(_text_of(location, encoding, stamps), label), 1):
         if not isinstance(record, dict):
             raise InputError(f"Record {number} of {label} is {record!r:.40}. {_JSON_MEND}")
         records.append(record)
@@ -96,6 +100,7 @@ def _json_cell(record: dict[str, Any], name: str, number: int, label: str) -> st
     return as_text(value)
 
 
-def _text_of(location: Location, encoding: str | None) -> str:
+def _text_of(location: Location, encoding: str | None, stamps: list[Stamp]) -> str:
+    stamps.append(file_stamp(location))
     with location.reading("text"), location.open_decompressed() as file:
         return decode_text(file.read(), location.label, encoding)

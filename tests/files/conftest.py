@@ -1,6 +1,12 @@
 import pytest
 
+from gpupca.sources.files import retries
 from tests.files.support import DENSE, DENSE_FILES, FILES, SPARSE
+
+
+@pytest.fixture(autouse=True)
+def _retries_do_not_wait(monkeypatch):
+    monkeypatch.setattr(retries, "_FIRST_WAIT_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")

@@ -123,8 +123,9 @@ def test_a_file_that_shrinks_while_it_is_read(tmp_path):
     np.save(tmp_path / "a.npy", DENSE)
     blocks = gpupca.fit(DENSE, 2).transform_blocks(tmp_path / "a.npy")
     os.truncate(tmp_path / "a.npy", 5000)
-    with pytest.raises(InputError, match="ends before its last value"):
+    with pytest.raises(InputError, match="has changed since it was opened") as caught:
         list(blocks)
+    assert "ends before its last value" in str(caught.value.__cause__)
 
 
 def test_references_that_lead_nowhere(tmp_path):

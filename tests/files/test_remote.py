@@ -138,6 +138,23 @@ def test_s3_folders_and_patterns(s3, name):
     np.testing.assert_array_equal(read_back(source, 1)[0], DENSE)
 
 
+@pytest.mark.parametrize(
+    ("name", "file"), [("plain.npy", ""), ("v2.zarr", "/1.1"), ("v2.zarr", "/5.2")]
+)
+def test_an_s3_object_that_changes(s3, samples, name, file):
+    system, key = s3fs.S3FileSystem(**s3), f"bucket/changing/{file[1:]}/{name}".replace("//", "/")
+    system.put(str(samples / name), key, recursive=True)
+    source = gpupca.open(f"s3://{key}", storage_options=s3)
+    model = gpupca.fit(source, 2)
+    if file == "/5.2":
+        system.rm(key + file)
+    else:
+        content = system.cat(key + "/0.0") if file else system.cat(key)[:-8] + bytes(8)
+        system.pipe(key + file, content)
+    with pytest.raises(gpupca.ChangedInputError, match=f"{name} has changed"):
+        model.transform(source)
+
+
 @pytest.mark.parametrize("url", ["s3://bucket/absent.npy", "s3://absent/a.npy"])
 def test_s3_names_what_is_absent(s3, url):
     with pytest.raises(InputError, match=f"There is no file {url}"):

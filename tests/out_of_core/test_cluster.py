@@ -4,6 +4,7 @@ import logging
 import os
 import pickle
 import time
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
@@ -43,6 +44,27 @@ def client(shared_client):
     while any("gpupca" in str(key) for key in list(tasks)):
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+@pytest.mark.parametrize("step", ["reduce", "holding", "map"])
+def test_a_file_that_changes_under_the_workers(client, tmp_path, monkeypatch, step):
+    paths, start = [tmp_path / f"{number}.npz" for number in range(3)], getattr(Cluster, step)
+    for path in paths:
+        np.savez_compressed(path, DATA)
+
+    def change_and_start(*arguments):
+        np.savez_compressed(paths[1], -DATA)
+        return start(*arguments)
+
+    monkeypatch.setattr(Cluster, step, change_and_start)
+    use = {
+        "reduce": partial(gpupca.fit, solver="covariance"),
+        "holding": partial(gpupca.fit, n_components=2, solver="randomized"),
+        "map": partial(gpupca.fit(DATA, 2).transform, out=tmp_path / "scores.npy", memory="1MB"),
+    }[step]
+    with pytest.raises(gpupca.ChangedInputError, match=r"1\.npz has changed"):
+        use(paths, client=client)
+    assert sorted(tmp_path.iterdir()) == paths
 
 
 @pytest.mark.parametrize("solver", ["covariance", "randomized", "gram"])

@@ -8,7 +8,10 @@ from tests.service.running import until
 
 
 class Remote(ThreadingHTTPServer):
-    """Every path gives `content`; /open/moved.npy redirects, and `hold` makes a slow path."""
+    """Every path gives `content`; `hold` makes a slow one.
+
+    /open/moved.npy redirects, and /open/changing.npy has a new ETag each time.
+    """
 
     def __init__(self, content):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -72,6 +75,8 @@ class _Handler(BaseHTTPRequestHandler):
             )
         else:
             self.send_response(200)
+        if self.path == "/open/changing.npy":
+            self.send_header("ETag", f'"{len(self.server.asked)}"')
         self.send_header("Accept-Ranges", "bytes")
         self.send_header("Content-Length", str(len(content)))
         with suppress(ConnectionError):

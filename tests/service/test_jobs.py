@@ -234,3 +234,9 @@ def test_an_ended_job_stays_as_it_is_until_deleted(server):
     assert server.http.delete(job["links"]["self"]).status_code == 204
     assert_problem(server.http.get(job["links"]["self"]), 404, "job-not-found")
     assert not list(server.state.glob(f"results/{job['id']}*"))
+
+
+def test_a_dataset_that_changes_fails_its_job(server, remote):
+    job = server.run(f"{remote.url}/open/changing.npy", n_components=2, scores=True)
+    assert_failed(job, "bad-data", "changing.npy has changed since it was opened")
+    assert not list((server.state / "results").glob(f"{job['id']}*"))

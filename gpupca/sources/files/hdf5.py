@@ -16,6 +16,7 @@ from gpupca.sources.base import Source
 from gpupca.sources.files.hierarchy import Node, array_node, open_tree
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import StoredArray
+from gpupca.sources.stamp import FileStamp, Stamp
 
 with needs_extra("hdf5", "Reading HDF5"):
     import h5py
@@ -31,6 +32,7 @@ def open_hdf5(location: Location, options: ReadOptions) -> Source:
 class _Tree:
     def __init__(self, location: Location, file: Any) -> None:
         self.location = location
+        self.stamps: list[Stamp] = []
         self._file = file
         self._listed: set[Any] = set()
 
@@ -58,7 +60,11 @@ class _Tree:
         dtype = np.dtype(object) if h5py.check_string_dtype(dataset.dtype) else dataset.dtype
         chunk_bytes = dataset.dtype.itemsize * math.prod(chunks or ())
         self.location.check_size(chunk=chunk_bytes)
-        _check_virtual_sources(dataset)
+        others = {*_virtual_files(dataset), *(name for name, *_ in dataset.external or ())}
+        if self.location.is_local:
+            # An external link leads to a dataset in another file.
+            others |= {dataset.file.filename} - {self.location.path}
+            self.stamps += [FileStamp(other, other) for other in sorted(others)]
         # With no cache, HDF5 reads a narrow chunk row by row. For whole rows it only adds a copy.
         narrow = dataset.chunks is not None and dataset.chunks[1:] != shape[1:]
         opener = partial(_open_dataset, self.location, path, chunk_bytes if narrow else 0)
@@ -96,13 +102,18 @@ def _find(location: Location, file: Any, path: str) -> Any:
     return item
 
 
-def _check_virtual_sources(dataset: Any) -> None:
+def _virtual_files(dataset: Any) -> list[str]:
     """HDF5 gives fill values, and no error, for a source file that is gone."""
-    for source in dataset.virtual_sources() if dataset.is_virtual else ():
-        name = source.file_name
-        places = (Path(dataset.file.filename).parent / name, Path(name))
-        if name != "." and "%" not in name and not any(place.exists() for place in places):
-            raise OSError(f"it takes values from {name}, which is missing")
+    sources = dataset.virtual_sources() if dataset.is_virtual else ()
+    files = []
+    for name in dict.fromkeys(source.file_name for source in sources):
+        if name != "." and "%" not in name:
+            places = (Path(dataset.file.filename).parent / name, Path(name))
+            found = next((place for place in places if place.exists()), None)
+            if found is None:
+                raise OSError(f"it takes values from {name}, which is missing")
+            files.append(str(found))
+    return files
 
 
 def _refusal(location: Location, path: str, fault: str) -> PolicyError:

@@ -14,6 +14,7 @@ from gpupca.sources.files.keys import choose_key, is_matrix
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource, StoredMatrix
 from gpupca.sources.files.stored import StoredArray
+from gpupca.sources.stamp import Stamp, blaming_changes
 
 _SPARSE = ("csr_matrix", "csc_matrix")
 _DEEPEST = 32
@@ -30,6 +31,8 @@ class Tree(Protocol):
     """Paths have no leading slash, and the root's is empty."""
 
     location: Location
+    stamps: list[Stamp]
+    """Of the files that hold the arrays given so far, other than the one that was opened."""
 
     def node(self, path: str) -> Node | None: ...
 
@@ -39,6 +42,13 @@ class Tree(Protocol):
 
 
 def open_tree(tree: Tree, options: ReadOptions) -> Source:
+    with blaming_changes(tree.stamps):
+        source = _open_matrix(tree, options)
+    source.stamps = tuple(tree.stamps)
+    return source
+
+
+def _open_matrix(tree: Tree, options: ReadOptions) -> Source:
     key = None if options.key is None else str(options.key).strip("/")
     root = tree.node("")
     if root is not None and root.shape is not None:

@@ -44,6 +44,7 @@ class JoinedSource(Source):
         self.part_bytes = max(source.part_bytes for source in sources)
         self.setup_bytes = sum(source.setup_bytes for source in sources)
         self.paths = (*paths, *(path for source in sources for path in source.paths))
+        self.stamps = tuple(stamp for source in sources for stamp in source.stamps)
         self.notes = tuple(dict.fromkeys(note for source in sources for note in source.notes))
         self.usual_notes = first.usual_notes
         if all(first.id_name in (each.id_name, *(each.names or ())) for each in sources):

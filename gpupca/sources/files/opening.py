@@ -15,7 +15,8 @@ from gpupca.sources.files.copies import local_copy
 from gpupca.sources.files.joined import JoinedSource, Member
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.references import expand, files_in, is_folder
-from gpupca.sources.stamp import Stamp
+from gpupca.sources.files.versions import file_stamp
+from gpupca.sources.stamp import REQUESTS_AT_A_TIME, blaming_changes, check
 
 
 class _Format(NamedTuple):
@@ -46,7 +47,6 @@ _FORMATS = (
 _BY_SUFFIX = {suffix: each for each in _FORMATS for suffix in each.suffixes.split()}
 _PICKLES = (".pkl", ".pickle", ".joblib", ".pt", ".pth")
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
-_REMOTE_OPENERS = 16
 
 
 def open_source(ref: Any, options: ReadOptions) -> Source:
@@ -55,10 +55,10 @@ def open_source(ref: Any, options: ReadOptions) -> Source:
     locations = [file for location in given for file in _files(location)]
     if options.policy is not None:
         options.policy.check_count("The list", len(locations))
-    stamps = tuple(Stamp.of(each.label, each.path) for each in locations if each.is_local)
     alone = locations == given and len(given) == 1
     source = _open_one(given[0], options) if alone else _open_joined(given, locations, options)
-    source.stamps = stamps
+    # These have been read to their ends, and no pass will check them.
+    check([stamp for stamp in source.stamps if stamp.copied])
     return source
 
 
@@ -67,7 +67,7 @@ def _open_joined(given: list[Location], locations: list[Location], options: Read
     if all(location.is_local for location in locations):
         sources = list(map(open_one, locations))
     else:
-        with ThreadPoolExecutor(_REMOTE_OPENERS) as pool:
+        with ThreadPoolExecutor(REQUESTS_AT_A_TIME) as pool:
             sources = list(pool.map(open_one, locations))
     members = [Member(each.label, source) for each, source in zip(locations, sources, strict=True)]
     joined = JoinedSource(members, [path for location in given for path in location.paths])
@@ -108,13 +108,27 @@ def _is_zarr(location: Location) -> bool:
 
 
 def _open_one(location: Location, options: ReadOptions, alone: bool = True) -> Source:
-    paths = location.paths
     with location.reading("data"):
-        if _is_zarr(location):
-            kind = _ZARR
-        else:
-            location = _readable(location)
-            kind = _format_of(location)
+        is_store = _is_zarr(location)
+        readable = location if is_store else _readable(location)
+    # A store stamps only the arrays that are read, and a download is one reply of one version.
+    stamps = () if is_store or readable.keeps is not None else (file_stamp(location),)
+    with blaming_changes(stamps):
+        source, is_copy = _read_header(readable, is_store, options, alone)
+    for stamp in stamps:
+        stamp.copied = is_copy or source.in_memory
+    source.paths, source.stamps = location.paths, (*stamps, *source.stamps)
+    # Workers on other machines cannot see a temporary copy.
+    source.portable = source.portable and not is_copy
+    return source
+
+
+def _read_header(
+    location: Location, is_store: bool, options: ReadOptions, alone: bool
+) -> tuple[Source, bool]:
+    """The source, and whether it reads a temporary copy."""
+    with location.reading("data"):
+        kind = _ZARR if is_store else _format_of(location)
         if location.compression is not None and not kind.streams:
             with location.open_decompressed() as stream:
                 location = local_copy(location, stream, decompressed=True)
@@ -126,9 +140,7 @@ def _open_one(location: Location, options: ReadOptions, alone: bool = True) -> S
     reader = getattr(import_module(f"gpupca.sources.{kind.module}"), kind.function)
     # A small text file is kept in memory once parsed, which many of them would fill.
     source: Source = reader(location, options, **{"keep": alone} if kind is _TEXT else {})
-    # Workers on other machines cannot see a temporary copy.
-    source.paths, source.portable = paths, source.portable and location.keeps is None
-    return source
+    return source, location.keeps is not None
 
 
 def _readable(location: Location) -> Location:
@@ -148,13 +160,17 @@ def _readable(location: Location) -> Location:
     elif remote.is_web(location.path) and not remote.serves_ranges(
         location.filesystem, location.path
     ):
-        with location.filesystem.open(location.path, "rb", block_size=0) as stream:
-            location = local_copy(location, stream)
+        location = remote.patient(location.path, _download)(location)
     size = location.size
     if size == 0:
         raise InputError(f"{location.label} is empty. Export or copy the data again.")
     location.check_size(size)
     return location
+
+
+def _download(location: Location) -> Location:
+    with location.filesystem.open(location.path, "rb", block_size=0) as stream:
+        return local_copy(location, stream)
 
 
 def _format_of(location: Location) -> _Format:

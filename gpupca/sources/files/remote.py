@@ -2,10 +2,10 @@
 
 import io
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from importlib import import_module
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from gpupca.arrays import is_instance
 from gpupca.errors import InputError, MissingDependencyError
@@ -14,8 +14,22 @@ from gpupca.policy import Policy, PolicyError
 
 READ_AHEAD_BYTES = 4 << 20
 _SILENT_SECONDS = 60
+# What HTTP, S3, Google's and Azure's stores, and the other file systems say of a version.
+_VERSION_FIELDS = (
+    "size",
+    "ETag",
+    "Last-Modified",
+    "LastModified",
+    "generation",
+    "etag",
+    "mtime",
+    "modify",
+    "created",
+)
 
 _CREDENTIALS = "Give credentials in storage_options, or set them in the environment."
+
+_Answer = TypeVar("_Answer")
 
 
 def is_web(url: str) -> bool:
@@ -52,14 +66,72 @@ def filesystem(url: str, storage_options: Mapping[str, Any] | None, policy: Poli
         raise MissingDependencyError(f"Cannot read {scheme}:// URLs. {error}") from error
 
 
+def patient(url: str, request: Callable[..., _Answer]) -> Callable[..., _Answer]:
+    """`request`, made again after a passing failure. The libraries of stores do that themselves."""
+    if not is_web(url):
+        return request
+    from gpupca.sources.files.retries import retried
+
+    return retried(request)
+
+
 def open_file(system: Any, url: str) -> IO[bytes]:
-    file = system.open(url, "rb", block_size=READ_AHEAD_BYTES, cache_type="readahead")
+    file = patient(url, system.open)(url, "rb", block_size=READ_AHEAD_BYTES, cache_type="readahead")
     # fsspec's files lack some of a file's methods, such as readline with a limit.
-    return io.BufferedReader(file)
+    return io.BufferedReader(_PatientFile(file, url))
+
+
+class _PatientFile(io.RawIOBase):
+    """A read that fails leaves the position of fsspec's file as it was, so it can be repeated."""
+
+    def __init__(self, file: Any, url: str) -> None:
+        self._file = file
+        self._read: Callable[[int], bytes] = patient(url, file.read)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        piece = self._read(len(buffer))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+    def readall(self) -> bytes:
+        return self._read(-1)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._file.seek(offset, whence)
+        return int(self._file.tell())
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def version(system: Any, url: str) -> tuple[Any, ...] | None:
+    """What tells this version of a file from any other. None if there is no such file."""
+    try:
+        return version_in(patient(url, system.info)(url))
+    except FileNotFoundError as error:
+        # fsspec raises this for whatever goes wrong with a web server.
+        if is_web(url) and getattr(error.__cause__, "status", None) != HTTPStatus.NOT_FOUND:
+            raise
+        return None
+
+
+def version_in(about: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(about.get(field) for field in _VERSION_FIELDS)
 
 
 def serves_ranges(system: Any, url: str) -> bool:
     """Many web servers send a file only as a whole."""
+    return patient(url, _reads_second_byte)(system, url)
+
+
+def _reads_second_byte(system: Any, url: str) -> bool:
     with system.open(url, "rb", cache_type="none") as file:
         try:
             file.seek(1)

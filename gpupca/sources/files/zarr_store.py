@@ -20,6 +20,8 @@ from gpupca.sources.files import remote
 from gpupca.sources.files.hierarchy import Node, array_node, open_tree
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import SLAB_BYTES, StoredArray
+from gpupca.sources.files.versions import folder_stamp
+from gpupca.sources.stamp import Stamp, changed
 
 with needs_extra("zarr", "Reading Zarr"):
     import zarr
@@ -52,6 +54,7 @@ def open_zarr(location: Location, options: ReadOptions) -> Source:
 class _Tree:
     def __init__(self, location: Location) -> None:
         self.location = location
+        self.stamps: list[Stamp] = []
         self._open = cache(lambda path: _open_node(self._at(path)))
 
     def node(self, path: str) -> Node | None:
@@ -81,6 +84,11 @@ class _Tree:
         if not isinstance(array, zarr.Array):
             raise KeyError(f"the array {path} is missing")
         _check(place, array)
+        self.stamps.append(folder_stamp(place, partial(_file_names, place, array)))
+        # The metadata was read before the stamp was taken, and a web server's stamp takes a while.
+        again = _open_node(place)
+        if again is None or _layout(again) != _layout(array):
+            raise changed(place.label)
         is_text = array.dtype.kind in "OTU"
         opener = partial(_open_array, place, array.metadata.zarr_format, is_text)
         dtype = np.dtype(object) if is_text else array.dtype
@@ -89,6 +97,21 @@ class _Tree:
 
     def _at(self, path: str) -> Location:
         return self.location.child(path) if path else self.location
+
+
+def _layout(array: Any) -> str:
+    """As text, in which a fill value of NaN equals itself."""
+    return repr(array.metadata)
+
+
+def _file_names(location: Location, array: Any) -> list[str]:
+    """Of the metadata, and of every chunk or shard that the array can have."""
+    pieces = zip(array.shape, array.shards or array.chunks, strict=True)
+    grid = [-(-extent // max(1, step)) for extent, step in pieces]
+    if location.policy is not None:
+        location.policy.check_count(location.label, prod(grid))
+    metadata = ["zarr.json"] if array.metadata.zarr_format == 3 else [".zarray", ".zattrs"]
+    return [*metadata, *map(array.metadata.encode_chunk_key, np.ndindex(*grid))]
 
 
 def _attributes(array: Any) -> dict[str, Any]:
@@ -111,7 +134,12 @@ def _store(location: Location) -> Any:
     # fsspec's own event loop then runs the requests, and closes their sessions at exit.
     system = AsyncFileSystemWrapper(location.filesystem, asynchronous=True)
     path = location.filesystem._strip_protocol(location.path)
-    return zarr.storage.FsspecStore(system, read_only=True, path=path)
+    return _PatientStore(system, read_only=True, path=path)
+
+
+class _PatientStore(zarr.storage.FsspecStore):
+    async def get(self, *args: Any, **kwargs: Any) -> Any:
+        return await remote.patient(self.path, super().get)(*args, **kwargs)
 
 
 def _open_node(location: Location) -> Any:

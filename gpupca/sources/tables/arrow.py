@@ -63,6 +63,7 @@ def open_arrow(
 @dataclass(frozen=True)
 class _TypedBody:
     stretches: Sequence[Batches]
+    in_memory = False
 
     def pieces(self, count: int) -> Sequence[Sequence[Piece]]:
         pieces = [_TypedPiece(stretch) for stretch in self.stretches]

@@ -68,6 +68,10 @@ class Piece(Protocol):
 class Body(Protocol):
     """The rows of data in a file."""
 
+    @property
+    def in_memory(self) -> bool:
+        """False if its pieces read the file."""
+
     def pieces(self, count: int) -> Sequence[Sequence[Piece]]:
         """The rows in order, in about `count` groups if they can be divided."""
 

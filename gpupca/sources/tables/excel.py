@@ -29,6 +29,7 @@ class _Sheet:
     cells: ListedCells
     label: str
     start = 0
+    in_memory = True
 
     def pieces(self, count: int) -> Sequence[Sequence[Piece]]:
         return [[self]]

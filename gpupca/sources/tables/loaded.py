@@ -7,6 +7,7 @@ import numpy as np
 
 from gpupca.arrays import FLOAT64, Array, Floats, Positions
 from gpupca.sources.base import SliceableSource
+from gpupca.sources.stamp import unchanged
 from gpupca.sources.tables.cells import Body, Stray, all_cells
 from gpupca.sources.tables.source import Table, TableSource, total_error
 from gpupca.sources.tables.totals import ends_in_total, find_total, summarise
@@ -34,7 +35,9 @@ class LoadedTable(TableSource, SliceableSource):
     def with_ids(self, column: str | None = None) -> Self:
         labelled = super().with_ids(column)
         if (position := labelled.labelling) is not None:
-            ids = [cells.labels(position) for cells in all_cells(self.body, [], [position])]
+            # Only the numbers are kept, and these ids must be of the same version.
+            with unchanged(() if self.body.in_memory else self.stamps):
+                ids = [cells.labels(position) for cells in all_cells(self.body, [], [position])]
             labelled._ids = np.concatenate([np.empty(0, object), *ids])
         return labelled
 

@@ -48,6 +48,7 @@ class DelimitedText:
     chunk_bytes: int
     divisible_bytes: int
     """The file's size if it can be read from anywhere, and else 0."""
+    in_memory = False
 
     def pieces(self, count: int) -> Sequence[Sequence[Piece]]:
         count = max(1, min(count, self.divisible_bytes // self.chunk_bytes))
