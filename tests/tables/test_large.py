@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gpupca
-from gpupca.sources.tables import parsing, text_columns
+from gpupca.sources.tables import chunks, parsing, row_limits, text_columns
 from tests.support.reference import assert_promise
 from tests.tables.reading import lines, read
 
@@ -191,3 +191,59 @@ def test_a_late_change_of_unit_is_refused(save, usual, odd):
     rows[701][2] = odd
     with pytest.raises(gpupca.InputError, match=rf"'b' .* mixes units.*'{odd}' at row 700"):
         gpupca.fit(save(lines(rows)))
+
+
+def counts(first="{}"):
+    """Whole numbers from 1 to 99, written in the given way."""
+    values = np.random.default_rng(3).integers(1, 100, (900, 3))
+    return [["a", "b", "c"], *([first.format(cell) for cell in row] for row in values.tolist())]
+
+
+@pytest.mark.parametrize(
+    ("sep", "first", "late", "meant"),
+    [(";", "{}", "1.234", 1234), ("\t", "{}", "12.000", 12_000), ("\t", "{}.125", "999", 999)],
+)
+def test_a_point_that_only_later_rows_put_in_doubt(save, sep, first, late, meant):
+    rows = counts(first)
+    rows[800][1] = late
+    path = save(lines(rows, sep))
+    with pytest.raises(gpupca.InputError, match="may be a decimal one or may group thousands"):
+        gpupca.fit(path)
+    assert read(path, decimal=",").values[799, 1] == meant
+
+
+@pytest.mark.parametrize(
+    ("first", "late"), [("{}", ["1.234", "0.5"]), ("{}.125", ["12.000", ""]), ("{}.000", ["1.5"])]
+)
+def test_later_points_that_leave_no_doubt(save, first, late):
+    rows = counts(first)
+    rows[800][: len(late)] = late
+    assert read(save(lines(rows, "\t"))).values[799, 0] == float(late[0])
+
+
+@pytest.mark.parametrize("place", [0, 1, 500, 900])
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("7" * 90_000, "a row of over 40 kB"),
+        ("7," * 6000, "a row of over 5,000 cells"),
+    ],
+    ids=["long", "wide"],
+)
+def test_a_row_beyond_the_limits_is_refused(save, monkeypatch, place, line, message):
+    for module in (row_limits, chunks):
+        monkeypatch.setattr(module, "LONGEST_ROW", 40_000)
+    monkeypatch.setattr(row_limits, "MOST_CELLS", 5000)
+    rows = table()
+    rows.insert(place, [line])
+    with pytest.raises(gpupca.InputError, match=message):
+        gpupca.fit(save(lines(rows)))
+
+
+@pytest.mark.parametrize("sep", [",", "    "])
+def test_the_limits_are_for_each_row(save, monkeypatch, sep):
+    values = np.random.default_rng(5).integers(10, 99, (14, 5000))
+    for module in (row_limits, chunks):
+        monkeypatch.setattr(module, "LONGEST_ROW", 5000 * (2 + len(sep)))
+    monkeypatch.setattr(row_limits, "MOST_CELLS", 5000)
+    assert_array_equal(read(save(lines(values.tolist(), sep))).values, values)

@@ -6,10 +6,8 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from gpupca.errors import InputError
-from gpupca.sizes import format_size
+from gpupca.sources.tables.row_limits import LONGEST_ROW, check_cells, check_length, row_too_long
 
-LONGEST_ROW = 256 << 20
 # The end of a file comes as a chunk of its own, long enough to hold the remarks under a table.
 TAIL_BYTES = 2048
 SMALL_BYTES = 64 << 10
@@ -29,25 +27,23 @@ def cut_rows(read: Callable[[int], bytes], size: int, mark: str, label: str) -> 
     # each chunk's pages back to the system, and faulting them in again slows the reading.
     np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     held = b""
-    while fresh := read(max(size, len(held))):
+    # A row that grows is read in ever larger steps, but not far beyond the limit.
+    while fresh := read(max(size, min(len(held), LONGEST_ROW // 4))):
+        check_length(held, fresh, label)
         small = len(held) + len(fresh) <= SMALL_BYTES
         cut = 0 if small else fresh.rfind(b"\n", 0, max(0, len(fresh) - TAIL_BYTES)) + 1
         # The only copy, unless a quoted cell goes on beyond the cut.
-        lines = b"".join([held, memoryview(fresh)[:cut]])
+        lines = b"".join([held, memoryview(fresh)[:cut]]) if cut else held
+        if cut:
+            check_cells(lines, mark, label)
         end = _rows_end(lines, mark) if cut else 0
         held = lines[end:] + fresh[cut:]
         if end:
             yield Chunk(lines[:end], last=False)
-        elif len(held) > LONGEST_ROW:
+        elif len(held) > LONGEST_ROW + TAIL_BYTES + size:
             raise row_too_long(label)
+    check_cells(held, mark, label)
     yield Chunk(held, last=True)
-
-
-def row_too_long(label: str) -> InputError:
-    return InputError(
-        f"{label} has a row of over {format_size(LONGEST_ROW)}, or a quote that is never closed. "
-        "Mend the quote, or store so wide a matrix as .npy or Zarr."
-    )
 
 
 def next_row_start(file: IO[bytes], offset: int, mark: str, width: int) -> int:

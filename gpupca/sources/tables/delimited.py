@@ -1,8 +1,8 @@
 """Opening delimited text: its first lines settle the layout and the roles of the columns."""
 
 import codecs
-import io
 import re
+from collections import Counter
 from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 from gpupca.cell_text import unguard
 from gpupca.errors import InputError
 from gpupca.read_options import ReadOptions
-from gpupca.sources.tables.chunks import LONGEST_ROW, row_too_long
+from gpupca.sizes import format_size
 from gpupca.sources.tables.decoding import decode_text, find_encoding
 from gpupca.sources.tables.header import find_head
+from gpupca.sources.tables.late_marks import LateMarks
 from gpupca.sources.tables.loaded import LoadedTable, NotLoadableError
 from gpupca.sources.tables.parsing import ARROW_COLUMNS, DelimitedText
-from gpupca.sources.tables.separator import find_separator
+from gpupca.sources.tables.row_limits import LONGEST_ROW, check_cells, check_length
+from gpupca.sources.tables.separator import USUAL_MARKS, find_separator
 from gpupca.sources.tables.source import StreamedTable, TableSource
 from gpupca.sources.tables.survey import describe_table
 
@@ -27,6 +29,7 @@ CHUNK_BYTES = 2 << 20
 LOADED_BYTES = 16 << 20
 
 _SAMPLE_LINES = 12
+_LONGEST_SAMPLE = 9 * LONGEST_ROW
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*\[')
 _LONE_RETURN = re.compile(r"\r[^\n]")
 # Arrow's cost for each column of each chunk must be spread over enough rows: so many, if they
@@ -51,6 +54,10 @@ def open_text(location: "Location", options: ReadOptions, *, keep: bool = True) 
         sample, stored_bytes = _read_sample(location, options), location.size
     if _JSON.match(sample.text):
         raise InputError(f"{label} holds JSON, not a table. Save its numbers as CSV or Parquet.")
+    # A word such as "tab" names one of the usual marks.
+    check_cells(
+        sample.text, options.sep if options.sep and len(options.sep) == 1 else USUAL_MARKS, label
+    )
     separator = find_separator(sample.text, options.sep)
     rows = list(separator.rows(sample.text, skipped + 1))
     if not sample.whole and len(rows) > 2:
@@ -63,6 +70,8 @@ def open_text(location: "Location", options: ReadOptions, *, keep: bool = True) 
     row_bytes = len(sample.text) // len(rows) + 1
     one_line_rows = all(after.line == row.line + 1 for row, after in pairwise(rows))
     divisible = one_line_rows and not (sample.encoding or location.compression)
+    # Only a style that no number has proved forbids grouping.
+    settled = sample.whole or table.style.grouped
     text = DelimitedText(
         location,
         sample.encoding,
@@ -73,6 +82,7 @@ def open_text(location: "Location", options: ReadOptions, *, keep: bool = True) 
         style=table.style,
         chunk_bytes=_chunk_bytes(row_bytes) if head.width <= ARROW_COLUMNS else CHUNK_BYTES,
         divisible_bytes=stored_bytes * divisible,
+        late_marks=None if settled else LateMarks.of(rows[head.first :], table, separator),
     )
     size = stored_bytes * (_USUAL_COMPRESSION if location.compression else 1)
     location.check_size(stored_bytes)
@@ -96,18 +106,7 @@ def _chunk_bytes(row_bytes: int) -> int:
 
 def _read_sample(location: "Location", options: ReadOptions) -> _Sample:
     label, skipped = location.label, options.skip_rows or 0
-    raw, whole = b"", False
-    with location.open_decompressed() as file:
-        while not whole and _needs_more(raw, skipped):
-            if len(raw) > LONGEST_ROW:
-                raise row_too_long(label)
-            wanted = max(SAMPLE_BYTES, len(raw))
-            fresh = file.read(wanted)
-            raw, whole = raw + fresh, len(fresh) < wanted
-    if not whole:
-        # An even place beside a line's end is between two letters in every encoding.
-        end = max(raw.rfind(b"\n"), raw.rfind(b"\r"))
-        raw = raw[: end + end % 2]
+    raw, whole = _first_lines(location, skipped)
     encoding = codecs.lookup(options.encoding or find_encoding(raw, label)).name
     text = decode_text(raw, label, encoding)
     if 20 * text.count("\0") > len(text):
@@ -116,11 +115,35 @@ def _read_sample(location: "Location", options: ReadOptions) -> _Sample:
             "encoding='utf-16-le'; if it has another format, give it that format's extension."
         )
     as_it_is = encoding in ("utf-8", "utf-8-sig") and not _LONE_RETURN.search(text)
-    lines = io.StringIO(text, newline=None).readlines()
-    return _Sample("".join(lines[skipped:]).encode(), None if as_it_is else encoding, whole)
+    # Unlike those of text, the lines of bytes end only at a line feed or a carriage return.
+    lines = text.encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n").splitlines(keepends=True)
+    return _Sample(b"".join(lines[skipped:]), None if as_it_is else encoding, whole)
 
 
-def _needs_more(raw: bytes, skipped: int) -> bool:
+def _first_lines(location: "Location", skipped: int) -> tuple[bytes, bool]:
+    """Whole lines, and whether they are all that the file has."""
+    label = location.label
+    raw, whole, line_ends = bytearray(), False, Counter[bytes]()
+    with location.open_decompressed() as file:
+        while not whole and _needs_more(len(raw), max(line_ends.values(), default=0) - skipped):
+            if len(raw) > _LONGEST_SAMPLE:
+                raise InputError(
+                    f"The lines that skip_rows passes over in {label} take more than "
+                    f"{format_size(_LONGEST_SAMPLE)}. Save the file without them."
+                )
+            wanted = min(max(SAMPLE_BYTES, len(raw)), 16 * SAMPLE_BYTES)
+            fresh = file.read(wanted)
+            check_length(raw, fresh, label)
+            line_ends.update({end: fresh.count(end) for end in (b"\n", b"\r")})
+            raw += fresh
+            whole = len(fresh) < wanted
+    if not whole:
+        # An even place beside a line's end is between two letters in every encoding.
+        end = max(raw.rfind(b"\n"), raw.rfind(b"\r"))
+        del raw[end + end % 2 :]
+    return bytes(raw), whole
+
+
+def _needs_more(size: int, lines: int) -> bool:
     """Of very wide rows, a few must do."""
-    lines = max(raw.count(b"\n"), raw.count(b"\r")) - skipped
-    return lines < (_SAMPLE_LINES if len(raw) < 16 * SAMPLE_BYTES else 4)
+    return lines < (_SAMPLE_LINES if size < 16 * SAMPLE_BYTES else 4)

@@ -19,6 +19,7 @@ from gpupca.sources.tables.cells import Cells, Flaw, ListedCells, Piece
 from gpupca.sources.tables.chunks import Chunk, cut_rows, has_stray_quotes, next_row_start
 from gpupca.sources.tables.decoding import undecodable
 from gpupca.sources.tables.header import Row
+from gpupca.sources.tables.late_marks import LateMarks
 from gpupca.sources.tables.numbers import MISSING, NumberStyle
 from gpupca.sources.tables.separator import Separator
 from gpupca.sources.tables.survey import list_cells
@@ -48,6 +49,8 @@ class DelimitedText:
     chunk_bytes: int
     divisible_bytes: int
     """The file's size if it can be read from anywhere, and else 0."""
+    late_marks: LateMarks | None
+    """None if the first rows settle what a point means."""
     in_memory = False
 
     def pieces(self, count: int) -> Sequence[Sequence[Piece]]:
@@ -190,7 +193,10 @@ class _Range:
             closing(_read_ahead(every) if alone else every) as ready,
         ):
             for chunk in ready:
-                yield from text.parse(chunk, numbers, labels, threads=alone)
+                parsed = text.parse(chunk, numbers, labels, threads=alone)
+                if text.late_marks is not None:
+                    text.late_marks.check(chunk.text, parsed, numbers)
+                yield from parsed
 
 
 def _read_ahead(every: Iterator[Chunk]) -> Generator[Chunk, None, None]:

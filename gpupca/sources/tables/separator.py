@@ -36,7 +36,8 @@ class Separator(NamedTuple):
 
     def rows(self, chunk: bytes, first_line: int = 1, strict: bool = False) -> Iterator[Row]:
         """Divide UTF-8 text into rows of any length. If `strict`, a stray quote is a csv.Error."""
-        text = io.StringIO(self.tidy(chunk).decode(), newline=None)
+        # A StringIO would take four bytes for each letter.
+        text = io.TextIOWrapper(io.BytesIO(self.tidy(chunk)), "utf-8")
         reader = csv.reader(
             text, delimiter=self.mark, skipinitialspace=self.mark != " ", strict=strict
         )
@@ -46,7 +47,8 @@ class Separator(NamedTuple):
             done = reader.line_num
 
 
-_MARKS = [Separator(mark) for mark in "\t;|,"]
+USUAL_MARKS = "\t;|, "
+_MARKS = [Separator(mark) for mark in USUAL_MARKS if mark != " "]
 _BLANKS = [Separator(" ", spaced=True), Separator("\t", spaced=True)]
 
 
