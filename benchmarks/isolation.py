@@ -1,10 +1,13 @@
 """Running a measurement in a process of its own, which can crash or be stopped alone."""
 
 import multiprocessing
+import resource
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 
@@ -38,6 +41,15 @@ def in_own_process(
         child.kill()
         child.join()
         receiver.close()
+
+
+def peak_bytes() -> int:
+    """Resident memory at its highest, mapped pages of the file included."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux, ru_maxrss carries over from the parent.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def _send_all(produce: Callable[[], Iterator[Any]], sender: Connection) -> None:

@@ -7,8 +7,6 @@ make bench NAME=out_of_core ARGS="kinds"     Dask collections, tables and a clus
 
 import argparse
 import multiprocessing
-import resource
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -23,6 +21,7 @@ import numpy as np
 import gpupca
 from benchmarks import workloads
 from benchmarks.harness import best_time, describe_machine, print_header, print_row, relative_error
+from benchmarks.isolation import peak_bytes
 
 COLUMNS, COUNT = 256, 16
 BLOCK_ROWS = 100_000
@@ -136,15 +135,6 @@ def fit_within_budget(path: Path) -> tuple[float, int, Any]:
     started = time.perf_counter()
     variances = ours(path, memory="1GB")
     return time.perf_counter() - started, peak_bytes(), variances
-
-
-def peak_bytes() -> int:
-    """Resident memory at its highest, mapped pages of the file included."""
-    if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    # On Linux, ru_maxrss carries over from the parent.
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def memory(folder: Path) -> None:

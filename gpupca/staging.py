@@ -13,6 +13,7 @@ from gpupca.passes.reader import Tally
 from gpupca.passes.scan import copied, counted, needs_counting, scan
 from gpupca.planning import Plan, make_plan
 from gpupca.scratch import scratch_room
+from gpupca.sizes import format_size
 from gpupca.sources import Source
 from gpupca.sources.spill import spill_bytes
 
@@ -33,14 +34,14 @@ class Stage(NamedTuple):
 
 def plan_for(source: Source, options: Options) -> Plan:
     """The plan of a fit, with the pass that copies or counts the rows, if it has one."""
-    plan, copies = _decide(source, options)
+    source, plan, copies = _decide(source, options)
     return _with_first_pass(plan, copies) if copies or needs_counting(source) else plan
 
 
 @contextmanager
 def staged(source: Source, options: Options) -> Iterator[Stage]:
     """A copy, if one is made, is gone when the block ends."""
-    plan, copies = _decide(source, options)
+    source, plan, copies = _decide(source, options)
     if not (copies or needs_counting(source)):
         yield Stage(source, plan, Tally.of(options.progress), find_cluster(options.client, source))
         return
@@ -54,20 +55,28 @@ def staged(source: Source, options: Options) -> Iterator[Stage]:
         yield Stage(reader.source, plan, reader.tally, reader.cluster)
 
 
-def _decide(source: Source, options: Options) -> tuple[Plan, bool]:
+def _decide(source: Source, options: Options) -> tuple[Source, Plan, bool]:
+    """The source to read, with `_direct_or_copy` of it. Parts that are too large go by the disk."""
+    try:
+        return source, *_direct_or_copy(source, options)
+    except MemoryBudgetError:
+        shelved = source.shelved()
+        # A cluster's workers compute the parts, and share no disk with this process.
+        if shelved is source or find_cluster(options.client, source) is not None:
+            raise
+    return shelved, *_direct_or_copy(shelved, options)
+
+
+def _direct_or_copy(source: Source, options: Options) -> tuple[Plan, bool]:
     """The plan, and whether it is for a copy. A copy can also be read by columns."""
     if source.in_memory or (source.sliceable and not source.costly):
         return make_plan(source, options), False
     if options.solver == "gram":
-        return _plan_of_copy(source, options), True
+        return _only_by_copy(source, options), True
     try:
         direct = make_plan(source, options)
     except MemoryBudgetError:
-        through_copy = _plan_of_copy(source, options)
-        # Making the copy would run into the same limit.
-        if source.part_bytes > through_copy.budget:
-            raise
-        return through_copy, True
+        return _only_by_copy(source, options), True
     rereads = source.costly and (direct.passes > 1 or needs_counting(source))
     rereads = rereads or _decodes_too_often(source, direct, options)
     copy_seconds = _COPY_SECONDS + spill_bytes(source) / _COPY_BYTES_PER_SECOND
@@ -89,6 +98,16 @@ def _decodes_too_often(source: Source, direct: Plan, options: Options) -> bool:
         and _LEAST_DECODED_BYTES < size < min(direct.budget, scratch_room() / 2)
         and find_cluster(options.client, source) is None
     )
+
+
+def _only_by_copy(source: Source, options: Options) -> Plan:
+    plan = _plan_of_copy(source, options)
+    if source.part_bytes > plan.budget:
+        raise MemoryBudgetError(
+            f"Reading one chunk of the data takes {format_size(source.part_bytes)}, but the budget "
+            f"is {format_size(plan.budget)}. Raise memory=, or use smaller chunks of rows."
+        )
+    return plan
 
 
 def _plan_of_copy(source: Source, options: Options) -> Plan:

@@ -111,15 +111,16 @@ class LocalPass:
                 self._stopped = True
 
     def map(
-        self, step: Step[Any], parts: Sequence[Part], batch: int
+        self, step: Step[Any], parts: Sequence[Part], batch: int, large_parts: bool
     ) -> Generator[tuple[int, Outcome]]:
         """Each block's outcome with the number of its part, in order.
 
         Each thread works at most `batch` blocks ahead of the caller, or one part of a collection.
+        With `large_parts`, no part of a collection is begun while the caller has one in hand.
         """
         self._workers = min(self._workers, len(parts))
         if is_deferred(parts):
-            return self._map_graph(step, parts)
+            return self._map_graph(step, parts, large_parts)
         streams = (self._outcomes(step, [part]) for part in parts)
         return self._map_threads(streams, batch) if self._workers > 1 else self._map_here(streams)
 
@@ -240,7 +241,9 @@ class LocalPass:
             finally:
                 self._stopped = True
 
-    def _map_graph(self, step: Step[Any], parts: Sequence[Part]) -> Generator[tuple[int, Outcome]]:
+    def _map_graph(
+        self, step: Step[Any], parts: Sequence[Part], large_parts: bool
+    ) -> Generator[tuple[int, Outcome]]:
         from gpupca.passes.graph import Graph
 
         def work(group: Sequence[Part]) -> list[Outcome]:
@@ -251,9 +254,13 @@ class LocalPass:
         wanted = set(links)
         results: queue.Queue[list[Outcome] | BaseException] = queue.Queue(1)
 
+        handled = threading.Semaphore(0)
+
         def deliver(key: Any, result: list[Outcome]) -> None:
             if key in wanted:
                 results.put(result)
+                if large_parts:
+                    handled.acquire()
 
         def schedule() -> None:
             try:
@@ -270,8 +277,12 @@ class LocalPass:
                 if isinstance(taken, BaseException):
                     raise taken
                 yield from ((number, outcome) for outcome in taken)
+                # The graph keeps this list until the next is ready, and its blocks keep the chunk.
+                taken.clear()
+                handled.release()
         finally:
             self._stopped = True
+            handled.release()
             while scheduler.is_alive() and threading.main_thread().is_alive():
                 with suppress(queue.Empty):
                     results.get_nowait()

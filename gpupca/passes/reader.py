@@ -153,7 +153,9 @@ class Reader:
             stream = self.cluster.map(stage, step, parts, self.backend.name, length)
         else:
             run = LocalPass(stage, self.backend, self.workers, length)
-            stream = run.map(step, parts, batch=part_rows // length + 2)
+            stream = run.map(
+                step, parts, part_rows // length + 2, source.part_bytes > self.limit_bytes
+            )
         position, part_start, current, stamps = 0, 0, 0, self._stamps()
         # The caller may stop at any block, and never reach the check at the end.
         few = len(stamps) <= _FILES_CHECKED_FOR_EACH_BLOCK

@@ -44,6 +44,9 @@ def scan(
     """
     given = memory is not None or progress is not None
     budget = Options(memory=memory, progress=progress).memory_bytes if given else None
+    cluster = find_cluster(client, source)
+    if budget is not None and cluster is None and 2 * source.part_bytes > budget:
+        source = source.shelved()
     # SciPy multiplies on one thread, and each stored entry meets every column of the result.
     sparse_work = (source.stored or 0) * (4 + width // 2)
     entries = source.n_rows * source.n_columns if source.stored is None else sparse_work
@@ -52,6 +55,8 @@ def scan(
     backend = get_backend(source.device)
     limit = max(_LARGEST_BLOCK, backend.block_bytes)
     if budget is not None:
+        # The caller's last block may keep a whole part alive while the threads read on.
+        budget -= min(source.part_bytes, budget // 2)
         workers = max(1, min(workers, budget // (source.part_bytes + (16 << 20))))
         share = (budget // workers - source.part_bytes) // _BLOCKS_PER_THREAD
         limit = min(limit, max(_SMALLEST_BLOCK, share))
@@ -62,7 +67,7 @@ def scan(
         workers,
         limit,
         Tally.of(progress),
-        cluster=find_cluster(client, source),
+        cluster=cluster,
     )
 
 

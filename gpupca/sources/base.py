@@ -131,6 +131,10 @@ class Source(ABC):
         """The sparse matrix as it was given, if reading blocks would convert it; otherwise None."""
         return None
 
+    def shelved(self) -> "Source":
+        """The same rows with a smaller `part_bytes`, by way of a temporary file; else itself."""
+        return self
+
     def check_numeric(self) -> None:
         """Refuse anything but real numbers. Called once the columns have been chosen."""
         if self.dtype.kind not in "biuf":
@@ -170,6 +174,15 @@ class DerivedSource(Source):
         for name in Source.__annotations__:
             setattr(self, name, getattr(source, name))
 
+    def shelved(self) -> Source:
+        inner = self.inner.shelved()
+        if inner is self.inner:
+            return self
+        twin = copy.copy(self)
+        twin.inner, twin.part_bytes = inner, inner.part_bytes
+        twin.portable, twin.costly = inner.portable, inner.costly
+        return twin
+
     def column_label(self, position: int) -> str:
         return self.inner.column_label(position)
 
@@ -194,6 +207,10 @@ class SliceableSource(Source):
 
     def row_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
         """The rows of each block."""
+        return _stretches(start, stop, length)
+
+    def column_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
+        """The columns of each block."""
         return _stretches(start, stop, length)
 
     def read(self, rows: slice, columns: slice) -> Array:
@@ -233,7 +250,7 @@ class Span:
             for rows in source.row_stretches(self.start, self.stop, length):
                 yield Block(source.read(rows, ALL), rows.start, None, source.read_ids(rows))
         else:
-            for columns in _stretches(self.start, self.stop, length):
+            for columns in source.column_stretches(self.start, self.stop, length):
                 yield Block(source.read(ALL, columns), columns.start)
 
 

@@ -4,11 +4,15 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gpupca.arrays import Array, DType, Positions
+import numpy as np
+
+from gpupca.arrays import Array, DType, Positions, is_sparse, to_host
+from gpupca.errors import InputError
 from gpupca.sources.base import Axis, DerivedSource, Part, Source
 
 # Only the plan rests on this guess. Finding out would take a pass.
 _GUESSED_CHUNK_VALUES = 1 << 22
+_CHECKED_VALUES = 1 << 18
 
 
 class ChunkMap(NamedTuple):
@@ -32,6 +36,21 @@ class CollectionSource(Source):
 
 def guess_rows(chunks: int, n_columns: int) -> int:
     return chunks * max(2, _GUESSED_CHUNK_VALUES // max(1, n_columns))
+
+
+def check_dtype(chunk: Source, declared: DType) -> None:
+    """Dask infers a dtype from a sample, or takes the user's word. The arithmetic relies on it."""
+    if np.can_cast(chunk.dtype, declared):
+        return
+    for block in chunk.split(1)[0].blocks(1 + _CHECKED_VALUES // max(1, chunk.n_columns)):
+        values = block.values.data if is_sparse(block.values) else to_host(block.values)
+        with np.errstate(all="ignore"):
+            if not np.array_equal(values.astype(declared), values, equal_nan=True):
+                raise InputError(
+                    f"The Dask collection declares a dtype that is read as {declared}, but it "
+                    f"holds {chunk.dtype} values which that would change. Declare the true dtype, "
+                    "or call astype('float64')."
+                )
 
 
 class Chunk(DerivedSource):

@@ -14,15 +14,26 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from gpupca.arrays import Array, Positions, is_instance, is_on_gpu, is_sparse
+from gpupca.arrays import (
+    Array,
+    DType,
+    Positions,
+    is_instance,
+    is_on_gpu,
+    is_sparse,
+    to_dense,
+    to_host,
+    working_precision,
+)
 from gpupca.errors import InputError
-from gpupca.sources.base import Axis, Part, Source, matrix_shape
-from gpupca.sources.collection import Chunk, ChunkMap, CollectionSource, guess_rows
+from gpupca.sources.base import ALL, Axis, Part, SliceableSource, Source, matrix_shape
+from gpupca.sources.collection import Chunk, ChunkMap, CollectionSource, check_dtype, guess_rows
 from gpupca.sources.dense import array_source, to_scipy
-from gpupca.sources.parts import Deferred, Joined
+from gpupca.sources.parts import Deferred, Joined, paced
 
 # Smaller chunks share a task, whose summary would otherwise cost more than they do.
 _TASK_BYTES = 8 << 20
+_STRIP_BYTES = 32 << 20
 _GUESSED_DENSITY = 0.01
 _GUESSED_ROW_ENTRIES = 200
 
@@ -37,12 +48,15 @@ class DaskArraySource(CollectionSource):
             array = array.copy().compute_chunk_sizes()
         self._array = array
         self.n_columns, self.dtype = int(array.shape[1]), array.dtype
-        self._opener = _BandOpener(array.numblocks[1], self.n_columns)
+        self._shelving = False
         self.rows_known = not math.isnan(array.shape[0])
         self.rows_guessed = not self.rows_known
         guess = guess_rows(array.numblocks[0], self.n_columns)
         self.n_rows = int(array.shape[0]) if self.rows_known else guess
         self.copies_blocks = isinstance(array._meta, np.ma.MaskedArray)
+        if self.copies_blocks:
+            # A masked cell is read as NaN.
+            self.dtype = working_precision(self.dtype)
         self._row_bytes = self.n_columns * self.dtype.itemsize
         if is_sparse(array._meta):
             entries = math.ceil(min(_GUESSED_DENSITY * self.n_columns, _GUESSED_ROW_ENTRIES))
@@ -52,6 +66,18 @@ class DaskArraySource(CollectionSource):
         if self.rows_known and self.stored is None:
             copies = (not _is_computed(array)) + (array.numblocks[1] > 1)
             self.part_bytes = copies * max(array.chunks[0]) * self._row_bytes
+        sizes = None if self.stored is None else (self.stored, self.n_rows)
+        self._opener = _BandOpener(array.numblocks[1], self.n_columns, self.dtype, sizes)
+
+    def shelved(self) -> "DaskArraySource":
+        heights, widths = self._array.chunks
+        if self._shelving or not self.part_bytes or len(widths) == 1 or self.device != "cpu":
+            return self
+        twin = copy.copy(self)
+        twin._shelving, twin.portable, twin.costly, twin.copies_blocks = True, False, True, True
+        # A chunk, its copy on the way to the file, and the strips of a row that is wider.
+        twin.part_bytes = 2 * max(max(heights) * max(widths) * self.dtype.itemsize, self._row_bytes)
+        return twin if twin.part_bytes < self.part_bytes else self
 
     def select(self, positions: Positions) -> "DaskArraySource":
         chosen, before = copy.copy(self), self._opener.positions
@@ -65,13 +91,15 @@ class DaskArraySource(CollectionSource):
         return str(position if chosen is None else chosen[position])
 
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
+        starts, heights = self._starts(), self._array.chunks[0]
+        if self._shelving:
+            return [self._shelved_band(number, start or 0) for number, start in enumerate(starts)]
         graph, keys = self._graph
-        starts = self._starts()
         return [
             Deferred(
                 graph,
                 tuple(key for band in keys[first:stop] for key in band),
-                partial(self._opener.join, starts[first] or 0),
+                partial(self._opener.join, starts[first] or 0, heights[first:stop]),
             )
             for first, stop in self._runs(count)
         ]
@@ -82,7 +110,8 @@ class DaskArraySource(CollectionSource):
         for number, (band, start) in enumerate(
             zip(array.__dask_keys__(), self._starts(), strict=True)
         ):
-            apply = partial(self._opener.apply, each.function, number, start)
+            height = array.chunks[0][number]
+            apply = partial(self._opener.apply, each.function, number, start, height)
             layer[name, number, 0] = Task((name, number, 0), apply, *map(TaskRef, band))
         like = array._meta if self.device != "cpu" else np.empty(0)
         return dask.array.Array(
@@ -96,6 +125,17 @@ class DaskArraySource(CollectionSource):
     def _graph(self) -> tuple[dict[Any, Any], list[list[Any]]]:
         chunks = self._array.to_delayed()
         return dict(chunks[0, 0].dask), [[chunk.key for chunk in band] for band in chunks]
+
+    def _shelved_band(self, number: int, start: int) -> Part:
+        from gpupca.sources.dask_band import ShelvedBand
+
+        heights, widths = self._array.chunks
+
+        def values_of(place: int, chunk: Array) -> Array:
+            source = _opened(chunk, heights[number], widths[place], self.dtype)
+            return to_host(to_dense(source.read(ALL, ALL)))
+
+        return ShelvedBand(self._array, number, start, self._opener.positions, values_of)
 
     def _starts(self) -> list[int | None]:
         heights = self._array.chunks[0]
@@ -127,7 +167,10 @@ class StoredArraySource(DaskArraySource):
         n_rows, n_columns = matrix_shape(stored.shape)
         step = stored.chunks[0] if stored.chunks else 1
         rows = step * max(1, _TASK_BYTES // max(1, step * n_columns * stored.dtype.itemsize))
-        bands = (min(rows, n_rows) or -1, -1)
+        # A band that is too large can be read in strips of whole chunks.
+        height, grain = max(1, min(rows, n_rows)), stored.chunks[1] if stored.chunks else n_columns
+        strip = grain * max(1, _STRIP_BYTES // max(1, height * grain * stored.dtype.itemsize))
+        bands = (min(rows, n_rows) or -1, min(strip, n_columns) or -1)
         super().__init__(dask.array.from_array(stored, bands, name=False))
         self.portable = not is_instance(stored, "h5py", "Dataset")
 
@@ -137,27 +180,47 @@ class _BandOpener:
     width: int
     """Chunks in a band."""
     n_columns: int
+    dtype: DType
+    sizes: tuple[int, int] | None
+    """The entries that a sparse array is guessed to have, and its rows."""
     positions: Positions | None = None
 
-    def join(self, start: int, chunks: list[Array]) -> Part:
+    def join(self, start: int, heights: Sequence[float], chunks: list[Array]) -> Part:
         bands = [chunks[first : first + self.width] for first in range(0, len(chunks), self.width)]
-        return Joined([part for band in bands for part in self._open(band).split(1)], start)
+        sources = [self._open(*pair) for pair in zip(bands, heights, strict=True)]
+        return Joined([paced(each.split(1)[0], each, self.sizes) for each in sources], start)
 
     def apply(
-        self, function: Callable[[Source], Any], number: int, start: int | None, *band: Array
+        self,
+        function: Callable[[Source], Any],
+        number: int,
+        start: int | None,
+        height: float,
+        *band: Array,
     ) -> Any:
-        return function(Chunk(self._open(band), number, start))
+        return function(Chunk(self._open(band, height), number, start))
 
-    def _open(self, band: Sequence[Array]) -> Source:
-        source = array_source(band[0] if len(band) == 1 else _side_by_side(band))
-        source.check_numeric()
-        if source.n_columns != self.n_columns:
-            raise InputError(
-                f"The Dask array declares {self.n_columns} columns, but its chunks have "
-                f"{source.n_columns}. Give map_blocks the true chunks=, or call "
-                "compute_chunk_sizes()."
-            )
+    def _open(self, band: Sequence[Array], height: float) -> Source:
+        values = band[0] if len(band) == 1 else _side_by_side(band)
+        source = _opened(values, height, self.n_columns, self.dtype)
         return source if self.positions is None else source.select(self.positions)
+
+
+def _opened(values: Array, height: float, width: int, dtype: DType) -> SliceableSource:
+    """Hold computed values to what the array declares. `height` is NaN if it is unknown."""
+    source = array_source(values)
+    source.check_numeric()
+    for what, declared, found in (
+        ("columns", width, source.n_columns),
+        ("rows", height, source.n_rows),
+    ):
+        if declared != found and not math.isnan(declared):
+            raise InputError(
+                f"The Dask array declares {declared} {what}, but its chunks have {found}. Give "
+                "map_blocks the true chunks=, or call compute_chunk_sizes()."
+            )
+    check_dtype(source, dtype)
+    return source if np.can_cast(source.dtype, dtype) else array_source(values.astype(dtype))
 
 
 def _side_by_side(chunks: Sequence[Array]) -> Array:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpupca.arrays import Positions, working_precision
+from gpupca.arrays import DType, Positions, working_precision
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Part, Source
-from gpupca.sources.collection import Chunk, ChunkMap, CollectionSource, guess_rows
+from gpupca.sources.collection import Chunk, ChunkMap, CollectionSource, check_dtype, guess_rows
 from gpupca.sources.columns import find_columns
 from gpupca.sources.frame import FrameSource, index_name
 from gpupca.sources.parts import Deferred
@@ -57,12 +57,13 @@ class DaskFrameSource(CollectionSource):
         needed = list(dict.fromkeys([*self._labels, *(self._id_column or [])]))
         partitions = self._frame[needed].to_delayed()
         graph = dict(partitions[0].dask)
-        build = _Opener(len(self._labels), self._id_column)
+        build = _Opener(needed, len(self._labels), self.dtype, self._id_column)
         return [Deferred(graph, (partition.key,), build) for partition in partitions]
 
     def lazily(self, each: ChunkMap) -> Any:
         meta = self._empty.wrap(np.empty((0, each.width), each.dtype), each.names)
-        return self._frame[self._labels].map_partitions(_Apply(each.function), meta=meta)
+        apply = _Apply(each.function, self._labels, self.dtype)
+        return self._frame[self._labels].map_partitions(apply, meta=meta)
 
     def _choose(self, labels: list[Any]) -> None:
         self._labels = labels
@@ -75,28 +76,42 @@ class DaskFrameSource(CollectionSource):
 
 @dataclass(frozen=True)
 class _Opener:
+    labels: list[Any]
     n_columns: int
+    """So many of the `labels` are data. The next may hold the ids."""
+    dtype: DType
     id_column: list[Any] | None
 
     def __call__(self, partitions: list[pd.DataFrame]) -> Part:
-        [partition] = partitions
+        partition = _in_order(partitions[0], self.labels)
         if self.id_column:
             partition = partition.set_index(self.id_column, drop=False)
         source = FrameSource(partition.iloc[:, : self.n_columns])
         if self.id_column is not None:
             source.id_name = ""
             source = source.with_ids()
-        if len(partition):
-            source.check_numeric()
-        return source.split(1)[0]
+        return _checked(source, self.dtype).split(1)[0]
 
 
 @dataclass(frozen=True)
 class _Apply:
     function: Callable[[Source], Any]
+    labels: list[Any]
+    dtype: DType
 
     def __call__(self, partition: pd.DataFrame, partition_info: Any = None) -> Any:
-        source = FrameSource(partition)
-        if len(partition):
-            source.check_numeric()
+        source = _checked(FrameSource(_in_order(partition, self.labels)), self.dtype)
         return self.function(Chunk(source, partition_info["number"], None))
+
+
+def _in_order(partition: pd.DataFrame, labels: list[Any]) -> pd.DataFrame:
+    """Dask knows the order of the columns from the first partition, and need not enforce it."""
+    own = partition.columns.tolist()
+    return partition[labels] if own != labels and set(own) == set(labels) else partition
+
+
+def _checked(partition: Source, dtype: DType) -> Source:
+    if partition.n_rows:
+        partition.check_numeric()
+        check_dtype(partition, dtype)
+    return partition

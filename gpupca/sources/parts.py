@@ -55,6 +55,31 @@ class _Changed:
         return map(self.change, self.part.blocks(length))
 
 
+def paced(part: Part, own: Source, whole: tuple[int, int] | None) -> Part:
+    """A part of `own`, in shorter blocks if its rows have more entries than the plan expects.
+
+    `whole` has the entries and the rows from which the lengths of blocks are chosen.
+    """
+    return (
+        part
+        if whole is None or not own.stored
+        else _Paced(part, own.stored / max(1, own.n_rows), whole)
+    )
+
+
+@dataclass(frozen=True)
+class _Paced:
+    part: Part
+    row_entries: float
+    whole: tuple[int, int]
+
+    def blocks(self, length: int) -> Iterator[Block]:
+        from gpupca.sources.sparse import entry_limit
+
+        fitting = int(entry_limit(length, *self.whole) / self.row_entries)
+        return self.part.blocks(max(1, min(length, fitting)))
+
+
 class FixedSource(DerivedSource):
     """A source's rows as these parts, with `counts[i]` rows in `groups[i]` if they are known."""
 
@@ -70,6 +95,9 @@ class FixedSource(DerivedSource):
 
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
         return self._parts
+
+    def shelved(self) -> Source:
+        return self
 
     def select(self, positions: Positions) -> Source:
         chosen = copy.copy(self)

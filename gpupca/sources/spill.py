@@ -2,9 +2,9 @@
 
 import mmap
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from gpupca.sources.parts import changed
 
 # Columns are gathered from this much of the file at a time, so that little is ever mapped.
 _STRIP_BYTES = 8 << 20
+_POINTERS_AT_A_TIME = 1 << 16
 _INDEX, _POINTER = np.dtype(np.int32), np.dtype(np.int64)
 
 
@@ -78,14 +79,31 @@ class SpillSource(SliceableSource):
         weighted = self.weighted and axis == "rows"
         return [changed(part, self._with_weights) for part in parts] if weighted else parts
 
+    def row_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
+        if self.stored is None:
+            yield from super().row_stretches(start, stop, length)
+            return
+        window = length * max(1, _POINTERS_AT_A_TIME // length)
+        for top in range(start, stop, window):
+            pointers = self._pointers.read(top, min(stop, top + window) + 1)
+            yield from _by_entries(pointers, top, length, self.stored, self.n_rows)
+
+    def column_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
+        if self.stored is None:
+            return super().column_stretches(start, stop, length)
+        every = self._column_entries
+        counts = (every if self.positions is None else every[self.positions])[start:stop]
+        pointers = np.concatenate([[0], counts.cumsum()])
+        return _by_entries(pointers, start, length, self.stored, self.n_columns)
+
     def read_stored(self, rows: slice, columns: slice | Positions) -> Array:
         start, stop, _ = rows.indices(self.n_rows)
         if columns is ALL:
             return self._read_rows(start, stop)
         step = max(1, _STRIP_BYTES * self.n_rows // max(1, self._values.size * self.dtype.itemsize))
         strips = [
-            self._read_rows(first, min(first + step, stop))[:, columns].copy()
-            for first in range(start, stop, step)
+            self._read_rows(strip.start, strip.stop)[:, columns].copy()
+            for strip in self.row_stretches(start, stop, step)
         ]
         if self.stored is None:
             return np.concatenate(strips)
@@ -99,6 +117,14 @@ class SpillSource(SliceableSource):
 
     def row_label(self, position: int) -> str:
         return self._original.row_label(position)
+
+    @cached_property
+    def _column_entries(self) -> Positions:
+        counts, size = np.zeros(self._original.n_columns, np.intp), self._indices.size
+        step = _STRIP_BYTES // counts.itemsize
+        for first in range(0, size, step):
+            np.add.at(counts, self._indices.read(first, min(size, first + step)), 1)
+        return counts
 
     def _append(self, block: Block) -> None:
         values = block.values
@@ -131,3 +157,11 @@ class SpillSource(SliceableSource):
     def _with_weights(self, block: Block) -> Block:
         stop = block.start + block.values.shape[0]
         return block._replace(weights=self._weights.read(block.start, stop))
+
+
+def _by_entries(pointers: Array, top: int, length: int, stored: int, lines: int) -> Iterator[slice]:
+    """Stretches of the rows or columns from `top`: shorter where they are fuller than usual."""
+    from gpupca.sources.sparse import cuts, entry_limit
+
+    for first, last in cuts(pointers, length, entry_limit(length, stored, lines)):
+        yield slice(top + first, top + last)

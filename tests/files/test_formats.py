@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpupca
+from gpupca.passes.scan import copied, scan
 from gpupca.sources.files import dense_matrix, matrix_market, npy, shelf, sparse_matrix
 from gpupca.sources.files.stored import Cursor
 from tests.files import support
@@ -319,3 +320,32 @@ for call, name in [*steps, (gpupca.outputs.check_output, sys.argv[1] + "/a.xlsx"
     assert result.stdout.split() == [
         f'".[{extra}]"' for extra in ("zarr", "hdf5", "remote", "excel")
     ], result.stderr
+
+
+def lopsided():
+    """Nearly all the entries are in the last 20 of 9,000 rows."""
+    rng = np.random.default_rng(0)
+    top = scipy.sparse.random_array((8980, 9000), density=1e-4, rng=rng)
+    return scipy.sparse.vstack([top, scipy.sparse.coo_array(rng.random((20, 9000)))], "csr")
+
+
+@pytest.mark.parametrize("layout", ["coo", "csc"])
+def test_long_rows_that_meet_in_one_bin_are_regrouped_again(tmp_path, monkeypatch, layout):
+    monkeypatch.setattr(sparse_matrix, "BATCH_ENTRIES", 20_000)
+    monkeypatch.setattr(sparse_matrix, "_MOST_BINS", 8)
+    matrix = lopsided()
+    support.save_sparse_npz(tmp_path / "a.npz", matrix.asformat(layout))
+    blocks = [block.values for block in gpupca.open(tmp_path / "a.npz").split(1)[0].blocks(9000)]
+    assert max(block.nnz for block in blocks) <= 20_000
+    assert (scipy.sparse.vstack(blocks) != matrix).nnz == 0
+
+
+@pytest.mark.parametrize("axis", ["rows", "columns"])
+def test_blocks_of_a_sparse_copy_are_shorter_where_they_are_fuller(tmp_path, axis):
+    matrix = lopsided() if axis == "rows" else lopsided().T.tocsr()
+    support.save_sparse_npz(tmp_path / "a.npz", matrix)
+    with copied(scan(gpupca.open(tmp_path / "a.npz"))) as reader:
+        blocks = [block.values for block in reader.source.split(1, axis)[0].blocks(1000)]
+        whole = (scipy.sparse.vstack if axis == "rows" else scipy.sparse.hstack)(blocks)
+    assert max(block.nnz for block in blocks) < matrix.nnz / 2
+    assert (whole != matrix).nnz == 0

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 import shutil
 
 import h5py
@@ -177,8 +178,9 @@ def test_a_zarr_pickle_is_never_loaded(root, change, guarded):
     (store / "0.0").write_bytes(pickle.dumps(LeavesMark(mark)))
     with pytest.raises(InputError, match=r"with pickle|'pickle'"):
         gpupca.open(store, policy=policy)
-    with pytest.raises(InputError, match=r"with pickle|'pickle'"):
+    with pytest.raises(InputError, match=r"with pickle|has changed") as caught:
         gpupca.fit(opened_before, 1)
+    assert re.search("with pickle|'pickle'", f"{caught.value} {caught.value.__cause__}")
     assert not mark.exists()
 
 

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 
 import gpupca
 from gpupca.arrays import is_on_gpu, to_host
-from gpupca.sources import as_source
+from gpupca.sources import as_source, dask_array
 from tests.support.devices import place
 from tests.support.reference import assert_promise
 from tests.support.spectra import decaying
@@ -175,9 +175,11 @@ def test_blocks_left_unread_do_not_hold_up_the_exit():
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_a_chunk_beyond_the_budget_is_refused():
+@pytest.mark.parametrize(("solver", "shape"), [("auto", (10**7, 100)), ("gram", (100, 10**5))])
+def test_a_chunk_beyond_the_budget_is_refused(solver, shape):
+    array = da.ones(shape, chunks=(-1, shape[1] // 2))
     with pytest.raises(gpupca.MemoryBudgetError, match="chunk"):
-        gpupca.fit(da.ones((10**7, 100), chunks=(-1, 10)), 2, memory="100MB")
+        gpupca.fit(array, 2, solver=solver, memory="60MB")
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -245,3 +247,74 @@ def test_chunks_of_another_width_than_declared_are_refused(width):
     array = da.ones((20, 4), chunks=(10, 4)).map_blocks(lambda _: decaying(10, width), dtype=float)
     with pytest.raises(gpupca.InputError, match=f"declares 4 columns, but its chunks have {width}"):
         gpupca.fit(array, 1)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("declared", ["float32", "int16"])
+def test_values_that_the_declared_dtype_would_change_are_refused(solver, declared):
+    values = DATA + 1e7
+    array = da.from_array(values, 40).map_blocks(np.copy, dtype=declared)
+    pieces = [dask.delayed(FRAME + 1e7)]
+    frame = dd.from_delayed(pieces, meta=FRAME.iloc[:0].astype(declared), verify_meta=False)
+    for data in (array, frame):
+        with pytest.raises(gpupca.InputError, match=r"holds float64 values.*astype\('float64'\)"):
+            gpupca.fit(data, 4, solver=solver)
+        with pytest.raises(gpupca.InputError, match="holds float64 values"):
+            MODEL.transform(data).compute()
+        assert_promise(gpupca.fit(data.astype("float64"), 4, solver=solver), values)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_whole_numbers_of_another_dtype_or_under_a_mask(solver):
+    values = DATA.round()
+    declared = da.from_array(values, 40).map_blocks(np.copy, dtype="int16")
+    assert_promise(gpupca.fit(declared, 3, solver=solver), values)
+    mask = np.arange(values.size).reshape(values.shape) == 20
+    masked = da.ma.masked_array(da.from_array(values.astype(int), 40), da.from_array(mask, 40))
+    model = gpupca.fit(masked, 3, solver=solver, missing="drop")
+    assert_promise(model, np.delete(values, 1, axis=0))
+
+
+def test_chunks_of_another_height_than_declared_are_refused():
+    array = da.from_array(DATA, (40, 15)).map_blocks(lambda chunk: chunk[:30], dtype=float)
+    with pytest.raises(gpupca.InputError, match="declares 40 rows, but its chunks have 30"):
+        gpupca.fit(array, 1)
+    assert gpupca.fit(array.compute_chunk_sizes(), 1).n_samples == 90
+
+
+def test_partitions_whose_columns_are_in_another_order():
+    pieces = [dask.delayed(FRAME[:60]), dask.delayed(FRAME[60:].iloc[:, ::-1])]
+    frame = dd.from_delayed(pieces, meta=FRAME.iloc[:0], verify_meta=False)
+    assert_promise(gpupca.fit(frame, 4), DATA)
+    np.testing.assert_allclose(MODEL.transform(frame).compute(), SCORES, atol=1e-10)
+
+
+WIDE = decaying(3000, 400, offset=20.0)
+
+
+@pytest.mark.parametrize("solver", ["auto", "randomized"])
+@pytest.mark.parametrize("options", [{}, {"weights": np.arange(3000) % 3}])
+def test_chunks_that_do_not_fit_side_by_side_go_by_the_disk(scratch, solver, options):
+    calls = []
+    array = counting(da.from_array(WIDE, ((2500, 500), 40)), calls)
+    model = gpupca.fit(array, 3, solver=solver, memory="12MB", **options)
+    assert_promise(model, WIDE, **options)
+    assert len(calls) == array.npartitions
+    assert not list(scratch.iterdir())
+
+
+def test_such_chunks_are_also_transformed(tmp_path, monkeypatch):
+    monkeypatch.setattr(dask_array, "_STRIP_BYTES", 1 << 20)
+    model, chunks = gpupca.fit(WIDE, 3, columns=[7, 399, 2]), (3000, 10)
+    stored = zarr.create_array(tmp_path / "data.zarr", data=WIDE, chunks=chunks)
+    for data in (da.from_array(WIDE, chunks), stored):
+        assert as_source(data).shelved().part_bytes < WIDE.nbytes / 4
+        model.transform(data, out=tmp_path / "scores.npy", memory="4MB")
+        np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), model.transform(WIDE))
+
+
+def test_a_large_chunk_is_not_computed_while_the_caller_has_another():
+    calls = []
+    array = counting(da.from_array(WIDE, (500, 400)), calls)
+    blocks = gpupca.fit(WIDE, 2).transform_blocks(array, memory="5MB")
+    assert all(len(calls) == 1 + block.start // 500 for block in blocks)

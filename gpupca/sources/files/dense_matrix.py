@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from gpupca.arrays import Array
 from gpupca.sources.base import matrix_shape
-from gpupca.sources.files.shelf import Shelf, open_shelf
+from gpupca.sources.files.shelf import Strips, open_shelf
 from gpupca.sources.files.stored import SLAB_BYTES, Cursor, StoredArray
 
 # Tall, narrow chunks make one row of chunks too large to hold. It is then turned on disk.
@@ -49,25 +47,11 @@ class DenseMatrix:
     def _turned(self, data: Any, band: slice, strip: int, length: int) -> Iterator[Array]:
         height, row_bytes = band.stop - band.start, self.array.row_bytes
         with open_shelf(height * row_bytes) as shelf:
-            strips = _Strips(shelf)
+            strips = Strips(shelf)
             for left in range(0, self.shape[1], strip):
-                strips.add(data[band, left : left + strip])
+                strips.add(left, data[band, left : left + strip])
             step = max(1, max(SLAB_BYTES, _STRIP_BYTES // 2) // row_bytes)
             yield from _blocks(Cursor(strips, step, height), 0, height, length)
-
-
-class _Strips:
-    """Strips of columns on a shelf, read as rows across all of them."""
-
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._numbers: list[int] = []
-
-    def add(self, strip: Array) -> None:
-        self._numbers.append(self._shelf.put(strip))
-
-    def __getitem__(self, rows: slice) -> Array:
-        return np.hstack([self._shelf.get(each, rows.start, rows.stop) for each in self._numbers])
 
 
 def _blocks(cursor: Cursor, start: int, stop: int, length: int) -> Iterator[Array]:

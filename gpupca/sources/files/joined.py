@@ -12,6 +12,7 @@ from gpupca.arrays import DType, Positions
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
 from gpupca.sources.columns import find_columns
+from gpupca.sources.parts import paced
 
 _COUNTING_ROWS = 4096
 
@@ -88,12 +89,14 @@ class JoinedSource(Source):
 
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
         total, offset = max(1, self.n_rows), 0
+        sizes = None if self.stored is None else (self.stored, self.n_rows)
         pieces: list[tuple[int, _Piece]] = []
         for _, source in self._aligned:
             parts = source.split(max(1, round(count * source.n_rows / total)))
             for index, part in enumerate(parts):
                 middle = offset + source.n_rows * (index + 0.5) / len(parts)
-                pieces.append((min(count - 1, int(count * middle / total)), _Piece(part, offset)))
+                piece = _Piece(paced(part, source, sizes), offset)
+                pieces.append((min(count - 1, int(count * middle / total)), piece))
             offset += source.n_rows
         return [
             _Joined(tuple(piece for _, piece in group), self.dtype, self.rows_known)

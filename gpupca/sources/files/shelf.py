@@ -32,10 +32,26 @@ class Shelf:
         """A stretch along the first axis."""
         offset, shape, dtype = self._items[number]
         values = np.empty((int(stop) - int(start), *shape), dtype)
-        if len(values):
+        if values.size:
             self._file.seek(offset + int(start) * values[:1].nbytes)
             self._file.readinto(values.reshape(-1).view(np.uint8).data)
         return values
+
+
+class Strips:
+    """Strips of columns on a shelf, read as rows across all of them."""
+
+    def __init__(self, shelf: Shelf) -> None:
+        self._shelf = shelf
+        self._numbers: dict[int, int] = {}
+
+    def add(self, place: int, strip: Array) -> None:
+        """Strips may come in any order. They lie in that of their places."""
+        self._numbers[place] = self._shelf.put(strip)
+
+    def __getitem__(self, rows: slice) -> Array:
+        numbers = (self._numbers[place] for place in sorted(self._numbers))
+        return np.hstack([self._shelf.get(number, rows.start, rows.stop) for number in numbers])
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -24,6 +25,7 @@ BATCH_ENTRIES = 1 << 20
 _BATCH_ENTRY_BYTES = 64
 _POINTERS_AT_A_TIME = 1 << 16
 _MOST_BINS = 1 << 12
+_FIELDS = ("row", "column", "value")
 
 
 class Compressed(NamedTuple):
@@ -133,47 +135,58 @@ class Regrouped:
         if min(*shape, stored) < 0:
             raise _damaged(location, "it declares a negative size")
         index = _index_dtype(max(shape))
-        self._record = np.dtype([("row", index), ("column", index), ("value", self.dtype)])
+        self._record = np.dtype(list(zip(_FIELDS, (index, index, self.dtype), strict=True)))
         location.check_size(stored * self._record.itemsize + 8 * shape[0])
         self._count, self._entries = stored, entries
-        self._bin_rows = max(1, -(-shape[0] // _MOST_BINS))
         self.stored: int | None = stored
         self.grain = max(1, shape[0])
         self.part_bytes = reading_bytes + min(stored, BATCH_ENTRIES) * _BATCH_ENTRY_BYTES
-        self.part_bytes += 16 * self._bin_rows
+        self.part_bytes += 16 * _bin_rows(shape[0])
 
     def rows(self, start: int, stop: int, length: int) -> Iterator[Array]:
         most = entry_limit(length, self._count, self.shape[0])
-        with open_shelf(self._count * self._record.itemsize) as shelf:
-            runs = dict(self._shelve(shelf, entries) for entries in self._entries())
-            bins = -(-self.shape[0] // self._bin_rows)
-            before = sum(runs.values(), np.zeros(bins + 1, np.int64))
-            most_bins = max(1, BATCH_ENTRIES // self._bin_rows)
-            for low, high in cuts(before, most_bins, BATCH_ENTRIES):
-                pieces = [shelf.get(run, ends[low], ends[high]) for run, ends in runs.items()]
-                band = self._band(pieces, low * self._bin_rows, high * self._bin_rows)
-                del pieces
-                for first, last in cuts(band.indptr, length, most):
-                    yield band if last - first == band.shape[0] else band[first:last]
+        for band in self._bands(self._entries(), range(self.shape[0]), self._count):
+            for first, last in cuts(band.indptr, length, most):
+                yield band if last - first == band.shape[0] else band[first:last]
 
-    def _shelve(self, shelf: Shelf, entries: Entries) -> tuple[int, Array]:
+    def _bands(self, batches: Iterator[Entries], rows: range, count: int) -> Iterator[Array]:
+        """The `count` entries of these rows as CSR matrices, each about as large as a batch."""
+        tops = rows[:: _bin_rows(len(rows))]
+        with open_shelf(count * self._record.itemsize) as shelf:
+            runs = dict(self._shelve(shelf, entries, tops) for entries in batches)
+            before = sum(runs.values(), np.zeros(len(tops) + 1, np.int64))
+            for low, high in cuts(before, max(1, BATCH_ENTRIES // tops.step), BATCH_ENTRIES):
+                pieces = (shelf.get(run, ends[low], ends[high]) for run, ends in runs.items())
+                band, held = rows[low * tops.step : high * tops.step], before[high] - before[low]
+                if held > BATCH_ENTRIES and len(band) > 1:
+                    # Long rows have met in one bin, which is sorted into bins in its turn.
+                    yield from self._bands(map(itemgetter(*_FIELDS), pieces), band, int(held))
+                else:
+                    yield self._band(pieces, band)
+
+    def _shelve(self, shelf: Shelf, entries: Entries, tops: range) -> tuple[int, Array]:
         """Returns the batch's number on the shelf, and how many entries precede each bin."""
         rows, columns, _ = entries
         _check_indices(self.location, rows, self.shape[0])
         _check_indices(self.location, columns, self.shape[1])
-        bins = (rows.astype(self._record["row"], copy=False) // self._bin_rows).astype(np.uint16)
+        rows = rows.astype(self._record["row"], copy=False)
+        bins = ((rows - tops.start) // tops.step).astype(np.uint16)
         order = np.argsort(bins, kind="stable")
         records = np.empty(len(order), self._record)
-        for name, values in zip(("row", "column", "value"), entries, strict=True):
+        for name, values in zip(_FIELDS, entries, strict=True):
             records[name] = values[order]
-        counts = np.bincount(bins, minlength=-(-self.shape[0] // self._bin_rows))
+        counts = np.bincount(bins, minlength=len(tops))
         return shelf.put(records), np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
 
-    def _band(self, pieces: list[Array], top: int, bottom: int) -> Array:
+    def _band(self, pieces: Iterator[Array], rows: range) -> Array:
         records = np.concatenate([np.empty(0, self._record), *pieces])
-        places = records["row"] - top, records["column"]
-        shape = min(bottom, self.shape[0]) - top, self.shape[1]
+        places = records["row"] - rows.start, records["column"]
+        shape = len(rows), self.shape[1]
         return scipy.sparse.coo_array((records["value"], places), shape=shape).tocsr()
+
+
+def _bin_rows(rows: int) -> int:
+    return max(1, -(-rows // _MOST_BINS))
 
 
 def _transposed_entries(transposed: CompressedRows) -> Iterator[Entries]:
