@@ -258,6 +258,7 @@ def _rows_of(data: Any, names: Sequence[str] | None) -> list[Any]:
     """Objects of the model's columns if both sides have names, or else lists of all columns."""
     from gpupca.arrays import FLOAT64, to_dense, to_host
     from gpupca.sources import as_source, find_columns
+    from gpupca.sources.stamp import unchanged
 
     source = as_source(data)
     keys = source.names and names
@@ -265,9 +266,10 @@ def _rows_of(data: Any, names: Sequence[str] | None) -> list[Any]:
         source = source.select(find_columns(source, keys))
     source.check_numeric()
     rows = []
-    for part in source.split(1):
-        for values, *_ in part.blocks(max(1, source.n_rows)):
-            rows += to_host(to_dense(values)).astype(FLOAT64).tolist()
+    with unchanged(source.stamps):
+        for part in source.split(1):
+            for values, *_ in part.blocks(max(1, source.n_rows)):
+                rows += to_host(to_dense(values)).astype(FLOAT64).tolist()
     return [dict(zip(keys, row, strict=True)) for row in rows] if keys else rows
 
 

@@ -154,6 +154,8 @@ def _files_under(folder: str, seen: set[str]) -> Iterator[os.DirEntry[str]]:
                 continue
             if entry.is_file():
                 yield entry
+            elif entry.is_dir() and not entry.is_symlink():
+                yield from _files_under(entry.path, seen)
             elif entry.is_dir() and (real := os.path.realpath(entry)) not in seen:
                 seen.add(real)
                 yield from _files_under(real, seen)
