@@ -33,6 +33,7 @@ bench: $(INSTALLED)
 
 # The tests that need a GPU, then its benchmark. It installs nothing: see docs/gpu.md.
 GPU_PYTHON ?= $(firstword $(wildcard $(BIN)/python) $(PYTHON))
+# A failing test does not stop the benchmark, but fails the target. Status 4 means there is no GPU.
 gpu-check:
-	$(GPU_PYTHON) -m pytest --gpu -m gpu -q tests/gpu tests/engine
-	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+	$(GPU_PYTHON) -m pytest --gpu -m gpu -q tests/gpu tests/engine; tests=$$?; \
+	[ $$tests != 4 ] && $(GPU_PYTHON) -m benchmarks.gpu $(ARGS) && exit $$tests

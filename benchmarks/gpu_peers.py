@@ -25,8 +25,13 @@ class Peer(NamedTuple):
 
 def gpu_peers(work: Work) -> Iterator[Peer]:
     """The peers that are installed and can take this work."""
+    yield from _cupy_and_torch(work)
+    # Last, since importing it gives CuPy an allocator with no pool, which slows all that follows.
     if find_spec("cuml") and work.n_columns <= _LARGEST_EIGH:
         yield Peer({"cuML": _cuml})
+
+
+def _cupy_and_torch(work: Work) -> Iterator[Peer]:
     if work.entries:
         # torch.pca_lowrank centres a sparse matrix by subtracting one with every entry stored.
         tolerances = 1e-3, 1e-4, 1e-5, 1e-6

@@ -11,7 +11,7 @@ from gpupca.model import Diagnostics, Model, load_model
 from gpupca.options import Options
 from gpupca.planning import Plan
 from gpupca.read_options import ReadOptions
-from gpupca.solvers import solve
+from gpupca.solvers import Solution, solve
 from gpupca.sources import Source, as_source, choose
 from gpupca.sources.origins import files_behind
 from gpupca.staging import plan_for, staged
@@ -56,15 +56,22 @@ def fit(data: Any, options: Options) -> Model:
     `gpupca.Options` describes the other options. Every variance returned is within `tol` of the
     true one; where that cannot be had, a `GpupcaError` says what to change.
     """
+    return fit_in_detail(data, options)[0]
+
+
+def fit_in_detail(data: Any, options: Options, in_whole: bool = False) -> tuple[Model, Solution]:
+    """The model, and the solution behind it, which holds the covariance too if `in_whole`."""
     started = time.perf_counter()
     whole = as_source(data)
     input_paths = (*whole.paths, *files_behind(data))
     source, positions, notes = choose(whole, options.columns, options.weights)
     with staged(source, options) as stage:
-        solution = solve(stage.source, stage.plan, options, stage.tally, stage.cluster)
-    columns, used = solution.columns, solution.plan
+        solution, used = solve(
+            stage.source, stage.plan, options, stage.tally, stage.cluster, in_whole
+        )
+    columns = solution.columns
     weight = columns.moments.weight
-    return Model(
+    model = Model(
         components=solution.components,
         explained_variance=solution.shares * columns.total_variance,
         mean=columns.mean,
@@ -85,13 +92,14 @@ def fit(data: Any, options: Options) -> Model:
             solver=used.solver,
             device=used.device,
             precision=used.precision,
-            passes=solution.passes,
+            passes=stage.tally.passes,
             error=solution.error,
             seconds=time.perf_counter() - started,
             reason=used.reason,
             notes=notes,
         ),
     )
+    return model, solution
 
 
 @_with_parameters_of(Options)

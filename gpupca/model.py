@@ -34,7 +34,7 @@ class Diagnostics:
     passes: int
     """Reads of the whole data."""
     error: float
-    """An estimate of the largest relative error among the variances."""
+    """A bound on the largest relative error among the variances."""
     seconds: float
     reason: str
     """Why this solver and device were used."""

@@ -211,7 +211,7 @@ def _with_target(
 
 def _as_correlations(summary: Summary) -> Floats:
     assert summary.covariance is not None
-    matrix = _divided(summary.covariance, summary.variance, summary.variance)
+    matrix = _divided(summary.covariance.matrix, summary.variance, summary.variance)
     np.fill_diagonal(matrix, np.where(summary.variance > 0, 1.0, np.nan))
     return matrix
 

@@ -1,9 +1,10 @@
 """The data of one analysis: its columns settled once, and the options for every read of it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
@@ -11,15 +12,15 @@ from gpupca.analysis.labels import usual_columns
 from gpupca.analysis.wording import constant_notes, variable_names, variables_of
 from gpupca.api import fit
 from gpupca.arrays import Floats, Positions
-from gpupca.backends import get_backend
 from gpupca.backends.host_memory import free_host_memory
 from gpupca.errors import InputError, MemoryBudgetError, OptionError
 from gpupca.mapping import Means
 from gpupca.model import Model
 from gpupca.options import Options, Solver, is_whole
 from gpupca.passes.reader import Reader, Tally
-from gpupca.planning import check_count
+from gpupca.planning import check_count, check_width
 from gpupca.progress import Progress, ProgressCallback
+from gpupca.solvers import attempt
 from gpupca.solvers.goal import Goal
 from gpupca.sources import Source, as_source, choose, find_columns
 from gpupca.staging import staged
@@ -30,6 +31,8 @@ DEFAULT_SHARE = 0.85
 _WHOLE_SPECTRUM = 1000
 _WHOLE_VALUES = 1 << 23
 _ROUNDING = 1e-12
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -100,23 +103,16 @@ class Dataset:
         columns = _unless_all(np.insert(self.positions, place, self.target), self.whole)
         return choose(self.whole, columns, self.options.weights).source, place
 
-    @contextmanager
-    def reader(self, source: Source, full: bool = True, **changes: Any) -> Iterator[Reader]:
-        """A reader that is planned as for a fit: one that forms the covariance, if `full`."""
+    def read(
+        self, source: Source, work: Callable[[Reader], _Result], full: bool = True, **changes: Any
+    ) -> _Result:
+        """Run passes that are planned and retried as a fit's: one of the covariance, if `full`."""
         solver: Solver = "covariance" if full else "randomized"
         options = replace(self.options, n_components=1, solver=solver, **changes)
-        with staged(source, options) as stage:
-            route, backend = stage.plan.route, get_backend(stage.plan.device)
-            with backend.active(), np.errstate(all="ignore"):
-                yield Reader(
-                    stage.source,
-                    backend,
-                    route.precision,
-                    route.workers,
-                    route.limit_bytes,
-                    stage.tally,
-                    cluster=stage.cluster,
-                )
+        with staged(source, options) as (staged_source, plan, tally, cluster):
+            return attempt(
+                lambda reader, _: work(reader), staged_source, plan, options, tally, cluster
+            )[0]
 
 
 def open_dataset(
@@ -134,6 +130,8 @@ def open_dataset(
         if getattr(options, name) != getattr(Options, name):
             raise OptionError(f"{name}={given[name]!r} does not suit this analysis. Leave it out.")
     whole = as_source(data)
+    if options.columns is None:
+        check_width(whole.n_columns, options.memory_bytes)
     target_column = None if target is None else find_column(whole, target, "target")
     spoken_for = [] if target_column is None else [target_column]
     notes = whole.notes
@@ -166,11 +164,11 @@ def open_dataset(
 
 def find_column(source: Source, column: object, option: str) -> int:
     """A column's position from its name, its position, or the name x3 if it has none."""
-    unnamed = variable_names(None, None, source.n_columns) if source.names is None else ()
     if isinstance(column, str):
-        return (
-            unnamed.index(column) if column in unnamed else int(find_columns(source, [column])[0])
-        )
+        number = source.names is None and re.fullmatch(r"x(0|[1-9][0-9]{0,17})", column)
+        if number and int(number[1]) < source.n_columns:
+            return int(number[1])
+        return int(find_columns(source, [column])[0])
     if not (isinstance(column, int | np.integer) and is_whole(column)) or not (
         -source.n_columns <= column < source.n_columns
     ):
@@ -199,12 +197,13 @@ def head(model: Model, count: int) -> Model:
     )
 
 
-def refuse_constant() -> None:
+def refuse_constant() -> NoReturn:
     raise InputError("Every column is constant, so there is nothing to analyse. Check the data.")
 
 
 def _unless_all(positions: Positions, whole: Source) -> list[int] | None:
-    everything = np.array_equal(positions, np.arange(whole.n_columns))
+    count = len(positions)
+    everything = count == whole.n_columns and np.array_equal(positions, np.arange(count))
     return None if everything and whole.usual_columns() is None else positions.tolist()
 
 

@@ -13,16 +13,11 @@ import numpy as np
 
 from gpupca.arrays import Array, DType, Floats, is_sparse, to_host
 from gpupca.backends import CPU, Backend
-from gpupca.passes.moments import (
-    Moments,
-    NotFiniteError,
-    merge_moments,
-    rough_centre,
-    weighted_sums,
-)
-from gpupca.passes.prepare import Prepared, Preparer, RowPreparation, kept_rows, with_entries
+from gpupca.passes.moments import Moments, MomentSum, merge_moments, rough_centre
+from gpupca.passes.prepare import RowPreparation, kept_rows, with_entries
 from gpupca.passes.reader import Reader
-from gpupca.passes.scatter import ScatterSum, scatter_slack
+from gpupca.passes.rounding import Rounding
+from gpupca.passes.scatter import scatter_slack
 from gpupca.sources import Block
 
 Folds: TypeAlias = list[Moments | None]
@@ -36,8 +31,7 @@ class Joint(NamedTuple):
     weight: float
     mean: Floats
     scatter: Floats
-    noise: Floats
-    """The rounding in each diagonal entry of `scatter`."""
+    rounding: Rounding
 
 
 class _Dealt(NamedTuple):
@@ -70,46 +64,48 @@ class FoldPass:
             return None
         filled, absent = np.split(moments.shift + moments.offset, 2)
         # Below one row's share, there are no values to average.
-        present = np.where(1 - absent > 4 * moments.rounding, 1 - absent, np.inf)
+        present = np.where(1 - absent > 4 * moments.rounding.of_sums, 1 - absent, np.inf)
         return self.stand_in + (filled - self.stand_in) / present
 
     def joint(self, moments: Moments, fill: Floats | None) -> Joint:
-        mean, scatter, magnitude = (
-            moments.shift + moments.offset,
-            moments.scatter,
-            moments.magnitude,
-        )
+        mean, scatter, rounding = moments.shift + moments.offset, moments.scatter, moments.rounding
         if fill is not None and self.stand_in is not None:
             width, step = len(fill), fill - self.stand_in
             mean = mean[:width] + step * mean[width:]
             scatter = scatter[:width] + step[:, None] * scatter[width:]
             scatter = scatter[:, :width] + step * scatter[:, width:]
-            magnitude = magnitude[:width] + np.square(step) * magnitude[width:]
+            lengths, probes = np.sqrt(rounding.magnitude), rounding.probes
+            rounding = replace(
+                rounding,
+                magnitude=np.square(lengths[:width] + np.abs(step) * lengths[width:]),
+                probes=None if probes is None else probes[:width] + step[:, None] * probes[width:],
+            )
         order = np.append(np.delete(np.arange(len(mean)), self.target), self.target)
-        noise = moments.rounding * magnitude[order]
+        rounding = rounding.scaled(order, np.ones(len(order)))
         return Joint(
-            moments.rows, moments.weight, mean[order], scatter[np.ix_(order, order)], noise
+            moments.rows, moments.weight, mean[order], scatter[np.ix_(order, order)], rounding
         )
 
     def _task(
         self, precision: DType, length: int, blocks: Iterator[Block], backend: Backend
     ) -> _Dealt:
-        sums: dict[int, _FoldSum] = {}
+        sums: dict[int, MomentSum] = {}
         prepare, rows = None, 0
         for block in blocks:
-            for fold, (values, _, weights, _) in self._dealt(block, rows, backend):
+            for fold, kept in self._dealt(block, rows, backend):
                 if prepare is None:
-                    shift = rough_centre(
-                        values, RowPreparation(precision), scatter_slack(precision)
-                    )
-                    prepare = Preparer(backend, precision, shift, None, weights is not None)
+                    slack = scatter_slack(precision)
+                    shift = rough_centre(kept.values, RowPreparation(precision), slack)
+                    preparation = RowPreparation(precision, shift=shift)
+                    prepare = preparation.on(backend, kept.weights is not None)
                 if fold not in sums:
-                    sums[fold] = _FoldSum(backend, values.shape[1], length, shift)
-                roots = None if weights is None else np.sqrt(weights).astype(precision)
-                on_device = None if roots is None else backend.upload(roots)
-                sums[fold].add(Prepared(prepare(values, roots), on_device), weights)
+                    sums[fold] = MomentSum(backend, kept.values.shape[1], True, length, shift)
+                sums[fold].add(prepare(kept), kept.weights)
             rows += block.values.shape[0]
-        folds = [sums[fold].moments() if fold in sums else None for fold in range(self.n_folds)]
+        folds: Folds = [None] * self.n_folds
+        for fold, total in sums.items():
+            moments = total.moments()
+            folds[fold] = replace(moments, scatter=to_host(moments.scatter))
         return _Dealt(folds, rows)
 
     def _dealt(self, block: Block, start: int, backend: Backend) -> Iterator[tuple[int, Block]]:
@@ -127,33 +123,6 @@ class FoldPass:
             piece = Block(values[rows], 0, None if weights is None else weights[rows])
             for kept in kept_rows([piece], backend, self.drop_missing):
                 yield (start + first) % self.n_folds, kept
-
-
-class _FoldSum:
-    def __init__(self, backend: Backend, width: int, length: int, shift: Floats | None) -> None:
-        self._backend = backend
-        self._shift = np.zeros(width) if shift is None else shift
-        self._products = ScatterSum(backend, width, True, length)
-        self._sums = backend.xp.zeros(width)
-        self._rows, self._weight = 0, 0.0
-
-    def add(self, prepared: Prepared, weights: Floats | None) -> None:
-        rows = prepared.values.shape[0]
-        self._products.add(prepared.values)
-        self._sums += weighted_sums(prepared, self._backend)
-        self._rows += rows
-        self._weight += rows if weights is None else float(weights.sum())
-
-    def moments(self) -> Moments:
-        products, weight = self._products, self._weight
-        scatter, magnitude = to_host(products.total), products.diagonal()
-        if not np.isfinite(magnitude).all():
-            raise NotFiniteError
-        offset = to_host(self._sums) / weight
-        scatter -= np.outer(weight * offset, offset)
-        return Moments(
-            self._rows, weight, self._shift, offset, scatter, magnitude, products.rounding
-        )
 
 
 def merged(folds: Folds) -> Moments | None:

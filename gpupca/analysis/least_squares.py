@@ -4,6 +4,7 @@ From moments, one read serves all folds. Through fits, data of any width or cond
 In both, a fold's means, scales, fillings and components come from its training rows alone.
 """
 
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,16 +14,26 @@ import numpy as np
 
 from gpupca.analysis.covariance import WIDEST_MATRIX
 from gpupca.analysis.dataset import Dataset, kept_count, refuse_constant
-from gpupca.analysis.folds import FoldPass, Joint, column_of, complements, merged
-from gpupca.analysis.rows import Linear, first_rows, gather, linear_map, mapped_blocks
+from gpupca.analysis.folds import FoldPass, Folds, Joint, column_of, complements, merged
+from gpupca.analysis.rows import first_rows, gather, linear_map, mapped_blocks
 from gpupca.api import fit
-from gpupca.arrays import FLOAT32, Array, Floats, epsilon, is_sparse, working_precision
+from gpupca.arrays import (
+    FLOAT32,
+    Array,
+    DType,
+    Floats,
+    Positions,
+    epsilon,
+    is_sparse,
+    working_precision,
+)
 from gpupca.errors import InputError, MemoryBudgetError
-from gpupca.model import Model
 from gpupca.options import LOOSEST_TOL, TIGHTEST_TOL, Options
 from gpupca.passes.missing import present_means, refuse_missing
 from gpupca.passes.moments import LEAST_WEIGHT, NotFiniteError
 from gpupca.passes.prepare import row_of_entries
+from gpupca.passes.reader import Reader
+from gpupca.passes.rounding import SAFE_SQUARES
 from gpupca.passes.scan import copied, counted, scan
 from gpupca.planning import check_count
 from gpupca.sources import Block, Source
@@ -33,8 +44,6 @@ MOST_TRIED = 100
 _NARROW = 256
 # Rounding may make up this share of a sum of squared errors.
 _ERROR_ROUNDING = 1e-2
-# Squares outside this range come too near the ends of float32's.
-_FLOAT32_SQUARES = (1e-24, 1e28)
 
 
 class Path(NamedTuple):
@@ -95,52 +104,69 @@ def _nearly_singular(source: Source, target: int, options: Options) -> bool:
     return bool(least * options.tol < 2 * epsilon(FLOAT32))
 
 
+def _read_folds(
+    dataset: Dataset, target: int, n_folds: int, reader: Reader
+) -> tuple[FoldPass, Folds, DType]:
+    """There are no folds if their sums overflow."""
+    missing = dataset.options.missing
+    filling = missing == "mean"
+    width = reader.source.n_columns * (1 + filling)
+    matrices = 8 * width**2 * (n_folds * (len(reader.groups()) + 1) + 12)
+    room = (dataset.budget - matrices) // reader.workers - reader.source.part_bytes
+    limit = room // (4 * (1 + filling))
+    if limit < 64 * 8 * width:
+        raise MemoryBudgetError
+    reader = replace(reader, limit_bytes=min(reader.limit_bytes, limit))
+    read = FoldPass(n_folds, target, missing == "drop", present_means(reader) if filling else None)
+    try:
+        return read, read.run(reader), reader.precision
+    except NotFiniteError:
+        if missing == "error":
+            refuse_missing(reader)
+        return read, [], reader.precision
+
+
 def _from_moments(
     dataset: Dataset, source: Source, target: int, n_folds: int, tol: float
 ) -> Solved:
-    options, filling = dataset.options, dataset.options.missing == "mean"
-    with dataset.reader(source, tol=TIGHTEST_TOL if filling else tol) as reader:
-        width = source.n_columns * (1 + filling)
-        matrices = 8 * width**2 * (n_folds * (len(reader.groups()) + 1) + 12)
-        room = (dataset.budget - matrices) // reader.workers - reader.source.part_bytes
-        limit = room // (4 * (1 + filling))
-        if limit < 64 * 8 * width:
-            raise MemoryBudgetError
-        reader = replace(reader, limit_bytes=min(reader.limit_bytes, limit))
-        stand_in = present_means(reader) if filling else None
-        read = FoldPass(n_folds, target, options.missing == "drop", stand_in)
-        try:
-            folds = read.run(reader)
-        except NotFiniteError:
-            if options.missing == "error":
-                refuse_missing(reader)
-            raise _UnresolvedError(reader.precision) from None
+    options = dataset.options
+    read, folds, precision = dataset.read(
+        source,
+        partial(_read_folds, dataset, target, n_folds),
+        tol=TIGHTEST_TOL if options.missing == "mean" else tol,
+    )
+    if not folds:
+        raise _UnresolvedError(precision)
     whole = merged(folds)
     if whole is None or whole.weight < LEAST_WEIGHT:
         raise _UnresolvedError
-    squares = whole.magnitude[(whole.magnitude > 0) | (whole.offset != 0)] / whole.weight
-    low, high = _FLOAT32_SQUARES if reader.precision == FLOAT32 else (1e-280, 1e280)
-    if not ((low < squares) & (squares < high)).all():
-        raise _UnresolvedError(reader.precision)
+    magnitude = whole.rounding.magnitude
+    squares = magnitude[(magnitude > 0) | (whole.offset != 0)] / whole.weight
+    low, high = SAFE_SQUARES[precision]
+    in_range = ((low < squares) & (squares < high)).all()
+    # A heavy row can leave the shift so far from the mean that centring cancels a variance.
+    errors = whole.rounding.of_diagonal(whole.squares)
+    if not (in_range and (errors <= options.tol / 2 * whole.squares).all()):
+        raise _UnresolvedError(precision)
 
-    narrow = reader.precision == FLOAT32
+    narrow = precision == FLOAT32
     path_of = partial(_path, options, epsilon(working_precision(source.dtype)))
     fill = read.fill(whole)
     everything = read.joint(whole, fill)
     path, resolved = path_of(everything, fill)
-    _check_varies(dataset, path)
+    _check_varies(dataset, path.variance, path.target_variance)
     if n_folds == 1:
         spectrum = np.zeros(min(whole.rows, len(path.mean)))
         spectrum[: len(path.shares)] = path.shares
         count = kept_count(spectrum, options, len(path.mean))
         short = options.share is not None and path.shares.sum() < options.share - 1e-12
         if not resolved and (short or count > len(path.shares)):
-            raise _UnresolvedError(reader.precision)
+            raise _UnresolvedError(precision)
         return Solved(path, count, None)
 
     # In float64, what is unresolved is mostly flat, as with dummy variables. A fit can tell.
     if not resolved and (narrow or _rank(dataset) > len(path.steps)):
-        raise _UnresolvedError(reader.precision)
+        raise _UnresolvedError(precision)
     sums = []
     for held_out, training in zip(folds, complements(folds), strict=True):
         if held_out is not None:
@@ -150,9 +176,10 @@ def _from_moments(
             trained, _ = path_of(read.joint(training, trained_fill), trained_fill)
             sums.append(_squared_errors(trained, read.joint(held_out, trained_fill)))
     errors = _pooled(sums, len(path.steps)) / whole.weight
-    noise = 4 * everything.noise[-1] / whole.weight
+    best = _residuals(path)[[errors.argmin()]]
+    noise = float(everything.rounding.along(best, whole.weight * errors.min())[0]) / whole.weight
     if narrow and noise > _ERROR_ROUNDING * errors.min():
-        raise _UnresolvedError(reader.precision)
+        raise _UnresolvedError(precision)
     return Solved(path, _best(errors, noise), errors)
 
 
@@ -165,16 +192,19 @@ def _path(
 ) -> tuple[Path, bool]:
     """The path over the components that stand clear of rounding, and whether that is all."""
     degrees, squares = joint.weight - 1, joint.scatter.diagonal()
-    varies = squares > np.maximum(8 * joint.noise, degrees * (data_epsilon / 2 * joint.mean) ** 2)
+    noise = joint.rounding.of_diagonal(squares)
+    varies = squares > np.maximum(noise, degrees * (data_epsilon / 2 * joint.mean) ** 2)
     variance = squares * varies / degrees
     live = np.flatnonzero(varies[:-1])
     divisor = np.sqrt(squares[live]) if options.scale else np.ones(len(live))
     matrix = joint.scatter[np.ix_(live, live)] / divisor / divisor[:, None]
     values, vectors = np.linalg.eigh(matrix)
     rank = min(len(live), joint.rows - 1)
-    values, vectors = values[::-1][:rank], vectors.T[::-1][:rank]
-    errors = np.square(vectors) @ (joint.noise[live] / np.square(divisor))
-    clear = errors + 2.0**-50 * values[:1] <= options.tol * values
+    values, vectors = values[::-1], vectors.T[::-1]
+    errors = joint.rounding.scaled(live, 1 / divisor).along(vectors, values) + 2.0**-50 * values[:1]
+    # Rounding may also have pushed a larger value down the list.
+    ceilings = np.maximum.accumulate((values + errors)[::-1])[::-1]
+    clear = (ceilings <= (1 + options.tol) * values)[:rank]
     count = int(np.logical_and.accumulate(clear).sum())
     values, directions = values[:count], vectors[:count] / divisor
     links = directions @ joint.scatter[live, -1]
@@ -194,11 +224,17 @@ def _path(
     return path, count == rank
 
 
-def _squared_errors(path: Path, held_out: Joint) -> Floats:
-    """Their sum with 0, 1, ... components."""
-    residuals = np.zeros((len(path.steps) + 1, len(held_out.mean)))
+def _residuals(path: Path) -> Floats:
+    """With 0, 1, ... components, as combinations of the predictors and the target."""
+    residuals = np.zeros((len(path.steps) + 1, len(path.mean) + 1))
     residuals[1:, :-1] = -path.steps.cumsum(axis=0)
     residuals[:, -1] = 1
+    return residuals
+
+
+def _squared_errors(path: Path, held_out: Joint) -> Floats:
+    """Their sum with 0, 1, ... components."""
+    residuals = _residuals(path)
     bias = residuals @ (held_out.mean - np.append(path.mean, path.target_mean))
     spread = np.vecdot(residuals @ held_out.scatter, residuals).clip(0)
     return np.asarray(spread + held_out.weight * np.square(bias))
@@ -217,10 +253,10 @@ def _best(errors: Floats, noise: float) -> int:
     return 1 + int(np.argmax(errors[1:] <= errors[1:].min() + noise))
 
 
-def _check_varies(dataset: Dataset, path: Path) -> None:
-    if not path.variance.any():
+def _check_varies(dataset: Dataset, variance: Floats, target_variance: float) -> None:
+    if not variance.any():
         refuse_constant()
-    if path.target_variance == 0:
+    if target_variance == 0:
         raise InputError(
             f"The target {dataset.target_name or 'array'!r} is constant, so there is nothing to "
             "predict. Choose another target."
@@ -255,30 +291,28 @@ def _from_fits(dataset: Dataset, source: Source, target: int, n_folds: int) -> S
         if predictors.costly:
             predictors = cleanup.enter_context(copied(scan(predictors, **dataset.means))).source
 
-        def trained(weights: Floats, count: float | None) -> tuple[Model, Path]:
-            changes: dict[str, Any] = {"n_components": count, "weights": weights, "columns": None}
-            model = fit(predictors, **vars(options) | changes)
-            return model, _fitted_path(dataset, predictors, model, y, weights)
-
-        def most(weights: Floats) -> int:
-            return min(MOST_TRIED, predictors.n_columns, int(np.count_nonzero(weights)) - 1)
+        def most(weights: Floats, columns: Source) -> int:
+            return min(MOST_TRIED, columns.n_columns, int(np.count_nonzero(weights)) - 1)
 
         if n_folds == 1:
             check_count(options, int(np.count_nonzero(weights)), predictors.n_columns)
-            model, path = trained(weights, options.n_components)
-            _check_varies(dataset, path)
-            return Solved(path, model.n_components, None)
-        _, path = trained(weights, most(weights))
-        _check_varies(dataset, path)
-        if not path.variance.all():
-            predictors = predictors.select(np.flatnonzero(path.variance))
+            trained = _Trained(dataset, predictors, y, weights, options.n_components)
+            _check_varies(dataset, trained.variance, trained.target_variance)
+            return Solved(trained.path(), trained.n_components, None)
+        # The components of wide data are large, so only one set of them is held at a time.
+        first = _Trained(dataset, predictors, y, weights, 1)
+        _check_varies(dataset, first.variance, first.target_variance)
+        live = predictors
+        if not first.variance.all():
+            live = predictors.select(np.flatnonzero(first.variance))
         sums = []
         for number in np.unique(folds[weights > 0]):
             held_out, training = weights * (folds == number), weights * (folds != number)
-            if training.sum() <= 1 or most(training) < 1:
+            if training.sum() <= 1 or most(training, live) < 1:
                 raise _too_few_rows()
-            _, fold_path = trained(training, most(training))
-            sums.append(_held_out_errors(dataset, predictors, fold_path, y, held_out))
+            count = most(training, live)
+            sums.append(_Trained(dataset, live, y, training, count).squared_errors(held_out))
+        path = _Trained(dataset, predictors, y, weights, most(weights, predictors)).path()
     errors = _pooled(sums, len(path.steps)) / weights.sum()
     return Solved(path, _best(errors, 1e-12 * errors.min() + 1e-24 * errors[0]), errors)
 
@@ -299,50 +333,63 @@ def _describe(target: int, filling: bool, block: Block) -> Array:
     return np.column_stack([y, usable])
 
 
-def _fitted_path(
-    dataset: Dataset, predictors: Source, model: Model, y: Floats, weights: Floats
-) -> Path:
-    """Least squares on the scores, allowing for the slight correlation that iteration leaves."""
-    counted_y = y[weights > 0]
-    mean = float(counted_y[0] + np.average(y - counted_y[0], weights=weights))
-    centred, degrees = y - mean, weights.sum() - 1
-    count = int(np.count_nonzero(model.explained_variance))
-    steps, explained = np.zeros((0, model.n_features)), np.zeros(0)
-    squares = float(weights @ np.square(centred))
-    if count:
-        directions = model.components[:count] / model.singular_values[:count, None]
-        scoring = linear_map(model, directions * (model.column_variance > 0))
-        gram, links = np.zeros((count, count)), np.zeros(count)
-        for scores, start, *_ in scoring.blocks(predictors, "scores", **dataset.means):
-            rows = slice(start, start + len(scores))
-            scores[weights[rows] == 0] = 0
+class _Trained:
+    """A fit, and least squares on its scores, which iteration leaves slightly correlated."""
+
+    def __init__(
+        self, dataset: Dataset, predictors: Source, y: Floats, weights: Floats, count: float | None
+    ) -> None:
+        changes: dict[str, Any] = {"n_components": count, "weights": weights, "columns": None}
+        model = fit(predictors, **vars(dataset.options) | changes)
+        self.n_components, self.variance = model.n_components, model.column_variance
+        self._n_samples, self._predictors = model.n_samples, predictors
+        rank = int(np.count_nonzero(model.explained_variance))
+        self._shares = model.explained_variance_ratio[:rank]
+        self._scoring = linear_map(model, model.components[:rank])
+        self._scoring.matrix[self.variance == 0] = 0
+        self._scoring.matrix[:] /= model.singular_values[:rank]
+        del model
+        self._means = dataset.means
+        if dataset.options.memory is not None:
+            self._means["memory"] = max(1, dataset.budget - 2 * self._scoring.matrix.nbytes)
+
+        first = y[weights > 0][0]
+        self._target_mean = float(first + np.average(y - first, weights=weights))
+        self._centred = y - self._target_mean
+        self._squares = float(weights @ np.square(self._centred))
+        self.target_variance = self._squares / (weights.sum() - 1)
+        gram, links = np.zeros((rank, rank)), np.zeros(rank)
+        for scores, rows in self._scores(weights, "scores"):
             gram += (scores.T * weights[rows]) @ scores
-            links += (weights[rows] * centred[rows]) @ scores
+            links += (weights[rows] * self._centred[rows]) @ scores
         unmix = np.linalg.inv(np.linalg.cholesky(gram))
-        slopes = unmix @ links
-        steps, explained = slopes[:, None] * (unmix @ scoring.matrix.T), np.square(slopes)
-    return Path(
-        mean=model.mean,
-        variance=model.column_variance,
-        fill=model.fill,
-        steps=steps,
-        shares=model.explained_variance_ratio[:count],
-        explained=explained / (squares or np.inf),
-        target_mean=mean,
-        target_variance=squares / degrees,
-        n_samples=model.n_samples,
-    )
+        self._slopes = unmix @ links
+        self._steps = self._slopes[:, None] * unmix
+        """What each component adds to the coefficients of the scores."""
 
+    def path(self) -> Path:
+        return Path(
+            mean=self._scoring.mean,
+            variance=self.variance,
+            fill=self._scoring.fill,
+            steps=self._steps @ self._scoring.matrix.T,
+            shares=self._shares,
+            explained=np.square(self._slopes) / (self._squares or np.inf),
+            target_mean=self._target_mean,
+            target_variance=self.target_variance,
+            n_samples=self._n_samples,
+        )
 
-def _held_out_errors(
-    dataset: Dataset, predictors: Source, path: Path, y: Floats, weights: Floats
-) -> Floats:
-    coefficients = np.vstack([np.zeros(len(path.mean)), path.steps.cumsum(axis=0)])
-    models = Linear(
-        path.mean, np.sqrt(path.variance), coefficients.T.copy(), path.fill, True, path.target_mean
-    )
-    sums = np.zeros(len(coefficients))
-    for predicted, start, *_ in models.blocks(predictors, "validation", **dataset.means):
-        rows = start + np.flatnonzero(weights[start : start + len(predicted)])
-        sums += weights[rows] @ np.square(predicted[rows - start] - y[rows, None])
-    return sums
+    def squared_errors(self, weights: Floats) -> Floats:
+        """Their weighted sum with 0, 1, ... components."""
+        sums, coefficients = np.zeros(len(self._steps)), self._steps.cumsum(axis=0)
+        for scores, rows in self._scores(weights, "validation"):
+            sums += weights[rows] @ np.square(scores @ coefficients.T - self._centred[rows, None])
+        return np.append(weights @ np.square(self._centred), sums)
+
+    def _scores(self, weights: Floats, stage: str) -> Iterator[tuple[Floats, Positions]]:
+        """Of the rows that have a weight, with their positions."""
+        if len(self._shares):
+            for scores, start, *_ in self._scoring.blocks(self._predictors, stage, **self._means):
+                counted_rows = np.flatnonzero(weights[start : start + len(scores)])
+                yield scores[counted_rows], start + counted_rows

@@ -343,11 +343,7 @@ def _fit_with_rest(dataset: Dataset) -> tuple[Model, Floats]:
     """
     source = dataset.source
     found = decompose(dataset) if source.n_rows * source.n_columns > _QUICK_VALUES else None
-    if (
-        found is not None
-        and found.model.diagnostics.error <= dataset.options.tol
-        and found.error * len(found.rest) <= _LIMIT_ERROR * found.rest.sum()
-    ):
+    if found is not None and found.rest_error <= _LIMIT_ERROR * found.rest.sum():
         return found.model, found.rest
     try:
         model, wider = dataset.fit_widely(always=True)

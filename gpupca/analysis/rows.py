@@ -132,7 +132,7 @@ class Linear:
 
 def linear_map(model: Model, directions: Floats) -> Linear:
     """Scores along rows in the model's scaled space, for data that the fit has checked."""
-    matrix = np.ascontiguousarray((directions / model.scale).T)
+    matrix = np.divide(directions.T, model.scale[:, None], order="C")
     return Linear(model.mean, np.sqrt(model.column_variance), matrix, model.fill, True)
 
 

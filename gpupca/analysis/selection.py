@@ -1,6 +1,6 @@
 """A few of the original variables that stand for the kept components."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _READS_KEPT = 8
 _NEAR_TIE = 1e-9
 # A variable of which less than this share is unexplained adds only rounding.
 _LEAST_REST = 1e-9
+_FLOAT64_TOL = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,12 @@ def select(
     model, variables = space.model, dataset.variables
     wanted = n_variables or model.n_components
     chosen, gains, component_gains = _forward(space, wanted)
+    if len(chosen) < wanted and space.rounding > _LEAST_REST:
+        # What the others have left to explain may only be lost in float32's rounding.
+        tighter = replace(dataset.options, tol=min(dataset.options.tol, _FLOAT64_TOL))
+        space = _space(replace(dataset, options=tighter))
+        model = space.model
+        chosen, gains, component_gains = _forward(space, wanted)
     notes = dataset.notes_on(model)
     if len(chosen) < wanted:
         notes += (f"Only {len(chosen):,} variable(s) are chosen: all the others follow from them.",)
@@ -118,11 +125,10 @@ def select(
 
 def _space(dataset: Dataset) -> _Space:
     if (found := decompose(dataset)) is not None:
-        covariance = found.summary.covariance
-        assert covariance is not None
+        covariance, error = found.covariance
         live = np.flatnonzero(found.model.column_variance)
         rows = covariance[np.ix_(live, live)].__getitem__
-        return _Space(found.model, live, found.summary.rounding, rows, 1)
+        return _Space(found.model, live, error, rows, 1)
     model = dataset.fit()
     live = np.flatnonzero(model.column_variance)
     fill = None if model.fill is None else model.fill[live]
@@ -138,7 +144,7 @@ def _forward(space: _Space, wanted: int) -> tuple[Positions, Floats, Floats]:
     model, live = space.model, space.live
     scale = model.scale[live]
     rest = model.column_variance[live] / np.square(scale)
-    floor = rest * max(_LEAST_REST, 32 * space.rounding)
+    floor = rest * max(_LEAST_REST, 8 * space.rounding)
     # What is left of the variables has the covariances `links - taken.T @ factor` with the
     # components. Only their squared lengths are kept up to date, which is far less to write.
     links = model.components[:, live] * model.explained_variance[:, None]

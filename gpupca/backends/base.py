@@ -6,19 +6,35 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
 from gpupca.arrays import FLOAT64, Array, DType, Floats
-from gpupca.errors import MemoryBudgetError
+from gpupca.errors import DeviceError, MemoryBudgetError
 
 Shifter: TypeAlias = Callable[[Array, Array | None], Array]
 BlockT = TypeVar("BlockT", bound=tuple[Any, ...])
+STACK_ROWS = 64
 
 
 class DeviceMemoryError(MemoryBudgetError):
     """An allocation failed although the plan allowed it. Smaller blocks may still fit."""
 
 
+def device_failure(device: str, error: Exception) -> DeviceError:
+    return DeviceError(
+        f"{device} failed ({type(error).__name__}: {error}). Run `gpupca doctor`, or use "
+        "device='cpu'."
+    )
+
+
 def device_dtype(dtype: DType) -> DType:
     """CuPy has neither foreign byte orders nor extended precision."""
     return dtype.newbyteorder("=") if dtype.itemsize <= 8 else FLOAT64
+
+
+def stacks(block: Array) -> list[Array]:
+    """Views of a dense block as stacks of matrices with up to `STACK_ROWS` rows."""
+    count = len(block) // STACK_ROWS
+    even, rest = block[: count * STACK_ROWS], block[count * STACK_ROWS :]
+    both = even.reshape(count, STACK_ROWS, block.shape[1]), rest[None]
+    return [stack for stack in both if stack.size]
 
 
 class Backend(ABC):
@@ -32,6 +48,19 @@ class Backend(ABC):
     """The density from which a sparse block's scatter is faster as a dense product."""
     direct_eigh_size = 0
     """Up to this size, `eigh` beats iterating on a formed matrix, however few pairs are wanted."""
+    is_trusted = True
+    """False if this project's own kernels do the work. Library code then checks their results."""
+
+    @property
+    def plain(self) -> "Backend":
+        """The same device, with nothing but the array library's own operations."""
+        return self
+
+    def failed_check(self, subject: str) -> DeviceError:
+        return DeviceError(
+            f"{self.name} got {subject} wrong: an independent check disagrees. Run "
+            "`gpupca doctor`, or use device='cpu'."
+        )
 
     @property
     @abstractmethod
@@ -48,6 +77,10 @@ class Backend(ABC):
     @abstractmethod
     def upload(self, array: Array, dtype: DType | None = None) -> Array:
         """Bring a dense or sparse array here from any device, copying only if needed."""
+
+    def densified(self, matrix: Array) -> Array:
+        """A CSR matrix on the host, in canonical form, as a dense array here."""
+        return matrix.toarray()
 
     @abstractmethod
     def stream(self, blocks: Iterable[BlockT]) -> Iterator[BlockT]:
@@ -77,12 +110,12 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def column_sums(self, block: Array) -> Array:
-        """Of a dense block, in float64."""
+    def column_sums(self, block: Array, weights: Array = None) -> Array:
+        """Of a dense block, with a weight for each row if given, added up in float64."""
 
     @abstractmethod
-    def column_squares(self, block: Array, precision: DType) -> Array:
-        """Each column's sum of squares in a dense block, computed in at least `precision`."""
+    def column_moments(self, block: Array, weights: Array = None) -> tuple[Array, Array]:
+        """`column_sums`, and the sums of the unweighted squares in float64."""
 
     @abstractmethod
     def eigh(self, matrix: Array, count: int) -> tuple[Floats, Array]:

@@ -1,20 +1,20 @@
 """The NumPy backend."""
 
-from collections.abc import Callable, Iterable, Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array, DType, Floats, is_on_gpu, is_sparse, to_host
+from gpupca.arrays import FLOAT64, Array, DType, Floats, is_on_gpu, is_sparse, to_host
 from gpupca.backends import small_kernels
-from gpupca.backends.base import Backend, BlockT, Shifter
+from gpupca.backends.base import STACK_ROWS, Backend, BlockT, Shifter, stacks
 from gpupca.backends.threads import blas_limit
 
 # NumPy's inner loop runs along a row, so short rows are laid end to end up to this length.
 _LONG_ROW = 2048
-# Rows added up in the working precision before float64 takes over.
-_SUM_CHAIN = 64
+_TILE_VALUES = 1 << 17
 # Below this size, SciPy's partial solver saves less than waking its own thread pool costs.
 _PARTIAL_EIGH_SIZE = 1400
 # At these sizes BLAS would wake its threads for no gain, and they would then slow the next pass.
@@ -58,11 +58,18 @@ class CpuBackend(Backend):
             return small_kernels.striped_scatter(block)
         return block.T @ block  # NumPy sees the symmetry and calls syrk.
 
-    def column_sums(self, block: Array) -> Array:
-        return _by_column(block, lambda rows: np.ones(len(rows), block.dtype) @ rows)
+    def column_sums(self, block: Array, weights: Array = None) -> Array:
+        sums = np.zeros(block.shape[1])
+        for rows, columns, tile in _tiles(block, copy=block.dtype != FLOAT64):
+            sums[columns] += _sums(tile, None if weights is None else weights[rows])
+        return sums
 
-    def column_squares(self, block: Array, precision: DType) -> Array:
-        return _by_column(block, lambda rows: np.einsum("ij,ij->j", rows, rows, dtype=precision))
+    def column_moments(self, block: Array, weights: Array = None) -> tuple[Array, Array]:
+        sums, squares = np.zeros((2, block.shape[1]))
+        for rows, columns, tile in _tiles(block, copy=True):
+            sums[columns] += _sums(tile, None if weights is None else weights[rows])
+            squares[columns] += _sums(np.square(tile, out=tile), None)
+        return sums, squares
 
     def eigh(self, matrix: Array, count: int) -> tuple[Floats, Array]:
         size = len(matrix)
@@ -94,15 +101,39 @@ def _shared_matmul(left: Array, right: Array, threads: int) -> Array:
         return result
 
 
-def _by_column(block: Array, add_up: Callable[[Array], Array]) -> Array:
-    """Add up a tall block in short chains: longer inner loops, and less rounding."""
-    rows, columns = block.shape
-    if not block.flags.c_contiguous or rows < 8 * _SUM_CHAIN:
-        return add_up(block).astype(np.float64, copy=False)
-    whole = rows - rows % _SUM_CHAIN
-    partial = add_up(block[:whole].reshape(_SUM_CHAIN, -1))
-    sums = partial.reshape(-1, columns).sum(axis=0, dtype=np.float64)
-    return sums if whole == rows else sums + add_up(block[whole:])
+def _tiles(block: Array, copy: bool) -> Iterator[tuple[slice, slice, Array]]:
+    """Pieces of a block that stay in the cache. A copy is in float64, and lasts until the next."""
+    rows, width = block.shape
+    by_column = abs(block.strides[0]) < abs(block.strides[1])
+    fitting = STACK_ROWS * max(1, _TILE_VALUES // width // STACK_ROWS)
+    height = max(1, min(rows, STACK_ROWS**2, rows if by_column else fitting))
+    breadth = min(width, _TILE_VALUES // height)
+    buffer = np.empty((height, breadth) if copy else 0, order="F" if by_column else "C")
+    for left, top in itertools.product(range(0, width, breadth), range(0, rows, height)):
+        place = np.s_[top : top + height, left : left + breadth]
+        tile = block[place]
+        if copy:
+            tile, given = buffer[: len(tile), : tile.shape[1]], tile
+            np.copyto(tile, given)
+        yield *place, tile
+
+
+def _sums(tile: Array, weights: Array) -> Array:
+    """In two short chains: in one long one, a heavy row would swallow all that follow it."""
+    rows, width = tile.shape
+    if rows <= 2 * STACK_ROWS:
+        return (np.ones(rows) if weights is None else weights) @ tile
+    whole = rows - rows % STACK_ROWS
+    if weights is None and tile.flags.c_contiguous:
+        # One long product is quicker than many short ones.
+        parts = np.ones(STACK_ROWS) @ tile[:whole].reshape(STACK_ROWS, -1)
+    else:
+        weights = np.ones(rows) if weights is None else weights.astype(FLOAT64, copy=False)
+        parts = weights[:whole].reshape(-1, 1, STACK_ROWS) @ stacks(tile)[0]
+    sums = np.ones(whole // STACK_ROWS) @ parts.reshape(-1, width)
+    if whole < rows:
+        sums += _sums(tile[whole:], None if weights is None else weights[whole:])
+    return sums
 
 
 class _BufferedShifter:

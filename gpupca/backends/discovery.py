@@ -1,8 +1,10 @@
 """Finding a working device."""
 
+import os
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gpupca.arrays import Array
@@ -67,6 +69,17 @@ def cuda_versions() -> tuple[int, int]:
     return 0, 0
 
 
+def has_compiled_kernels() -> bool:
+    """Whether CuPy's cache on disk holds anything. This does not load CuPy."""
+    folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
+    return any(folder.glob("*.cubin"))
+
+
+def describe_failure(error: Exception) -> str:
+    summary = next((line for line in str(error).splitlines() if line.strip("= ")), "")
+    return f"{type(error).__name__}: {summary}"
+
+
 @cache
 def has_cupy() -> bool:
     return find_spec("cupy") is not None
@@ -91,6 +104,10 @@ def probe_gpu(index: int) -> "CudaBackend | str":
         with backend.active():
             backend.self_test()
     except Exception as error:
-        summary = next((line for line in str(error).splitlines() if line.strip("= ")), "")
-        return f"CuPy cannot use GPU {index} ({type(error).__name__}: {summary})"
+        return f"CuPy cannot use GPU {index} ({describe_failure(error)})"
     return backend
+
+
+# CUDA does not survive a fork, so a child must find out for itself.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=probe_gpu.cache_clear)

@@ -20,6 +20,13 @@ class _BlasLimit:
         self._threads_before = 1
         self._this_thread = threading.local()
 
+    def after_fork(self) -> None:
+        """In a child, only the thread that forked lives on, and no other will release its hold."""
+        self._lock = threading.Lock()
+        self._holders = getattr(self._this_thread, "holds", 0)
+        if not self._holders:
+            self._restore.close()
+
     def threads(self) -> int:
         """The user's BLAS thread count, which OMP_NUM_THREADS and threadpoolctl both set."""
         with self._lock:
@@ -55,11 +62,14 @@ class _BlasLimit:
                     self._restore.callback(_set_threads, library, library.num_threads)
                     _set_threads(library, 1)
             self._holders += 1
+            own = vars(self._this_thread)
+            own["holds"] = own.get("holds", 0) + 1
         try:
             yield
         finally:
             with self._lock:
                 self._holders -= 1
+                own["holds"] -= 1
                 if not self._holders:
                     self._restore.close()
 
@@ -94,3 +104,5 @@ def _configured_threads() -> int:
 
 
 blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=blas_limit.after_fork)

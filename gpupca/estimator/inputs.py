@@ -7,18 +7,29 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, DType, is_instance, is_sparse, to_dense, to_host
+from gpupca.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    Floats,
+    is_instance,
+    is_sparse,
+    to_dense,
+    to_host,
+)
 from gpupca.errors import InputError
+from gpupca.passes.prepare import less
 from gpupca.sources import Block, Source
 
 _BLOCK_VALUES = 1 << 17
 
 
-def features(estimator: Any, data: Any, reset: bool) -> Array:
+def features(estimator: Any, data: Any, reset: bool, least_rows: int = 1) -> Array:
     """`data` as a matrix. Its width and column names are recorded (`reset`) or checked."""
     known = vars(estimator)
     unnamed = type(data) is np.ndarray and "feature_names_in_" not in known
-    values = matrix(data)
+    values = matrix(data, least_rows)
     # scikit-learn's own bookkeeping takes longer than a small transform.
     if unnamed and reset:
         estimator.n_features_in_ = values.shape[1]
@@ -29,7 +40,13 @@ def features(estimator: Any, data: Any, reset: bool) -> Array:
     return values
 
 
-def matrix(data: Any) -> Array:
+def is_empty(data: Any) -> bool:
+    """Whether it is a table with columns but no rows, as a filter can leave a batch."""
+    shape: tuple[Any, ...] = getattr(data, "shape", ())
+    return len(shape) == 2 and isinstance(shape[0], int) and shape[0] == 0
+
+
+def matrix(data: Any, least_rows: int = 1) -> Array:
     """What the engine reads in place is left alone; scikit-learn converts or refuses the rest."""
     values = data
     if is_instance(data, "pandas", "DataFrame"):
@@ -51,7 +68,11 @@ def matrix(data: Any) -> Array:
         return values
     with _as_input_error():
         return check_array(
-            data, accept_sparse=True, dtype=[FLOAT64, FLOAT32], ensure_all_finite=False
+            data,
+            accept_sparse=True,
+            dtype=[FLOAT64, FLOAT32],
+            ensure_all_finite=False,
+            ensure_min_samples=least_rows,
         )
 
 
@@ -60,14 +81,14 @@ def result_dtype(values: Array) -> DType:
     return FLOAT32 if values.dtype == FLOAT32 else FLOAT64
 
 
-def dense_blocks(source: Source, least_rows: int = 1) -> Iterator[Block]:
-    """The rows in order, as finite float64 copies that the caller may overwrite."""
+def dense_blocks(source: Source, origin: Floats, least_rows: int = 1) -> Iterator[Block]:
+    """The rows less `origin`, in order, as finite float64 copies that the caller may overwrite."""
     length = max(least_rows, _BLOCK_VALUES // source.n_columns)
     start = 0
     for part in source.split(1):
         for block in part.blocks(length):
             stored = to_dense(block.values)
-            values = np.array(to_host(stored), FLOAT64)
+            values = less(to_host(stored), origin)
             if not np.isfinite(values).all():
                 row, column = np.argwhere(~np.isfinite(values))[0]
                 kind = "NaN" if np.isnan(values[row, column]) else "infinity"
@@ -81,7 +102,7 @@ def dense_blocks(source: Source, least_rows: int = 1) -> Iterator[Block]:
 
 def check_finite(source: Source) -> None:
     """Refuse a missing value with advice that suits the estimator, which has no `missing=`."""
-    for _ in dense_blocks(source):
+    for _ in dense_blocks(source, np.zeros(source.n_columns)):
         pass
 
 

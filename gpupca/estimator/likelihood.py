@@ -33,8 +33,7 @@ class Gaussian(NamedTuple):
         variances, noise = self._positive()
         count, width = self.components.shape
         distances = []
-        for centred, *_ in dense_blocks(source, least_rows=64):
-            centred -= self.mean
+        for centred, *_ in dense_blocks(source, self.mean, least_rows=64):
             scores = centred @ self.components.T
             distance = np.square(scores) @ (1 / variances)
             if not self._is_complete:

@@ -9,15 +9,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from gpupca.api import fit
 from gpupca.arrays import FLOAT64, Array, DType, to_host
 from gpupca.errors import InputError, OptionError
-from gpupca.estimator.inputs import check_finite, features, matrix, result_dtype
+from gpupca.estimator.inputs import check_finite, features, is_empty, matrix, result_dtype
 from gpupca.estimator.likelihood import Gaussian, most_likely_count
+from gpupca.estimator.noise import fit_with_noise
 from gpupca.estimator.parameters import check_parameters, fit_options, tolerance
 from gpupca.estimator.summary import Summary, component_count
 from gpupca.model import Model
-from gpupca.options import is_whole
+from gpupca.options import Options, is_whole
 from gpupca.sources import Source, as_source, choose
 
 # Up to this many values, finding every component takes no longer than finding a few.
@@ -100,6 +100,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Add a batch of any size. The result is that of one `fit` on all the rows so far."""
         check_parameters(self)
         first = "_past" not in vars(self)
+        if is_empty(X):
+            # Its columns are still checked, and it starts nothing.
+            if not first:
+                features(self, X, reset=False, least_rows=0)
+            return self
         values = features(self, X, reset=first)
         width = values.shape[1]
         if is_whole(self.n_components) and self._least_rows(width) > width:
@@ -214,7 +219,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             wanted: Any = None if whole else self.n_components or 1
             options = fit_options(self, (source.n_rows, width))
             try:
-                model = fit(values, wanted, weights=weights, **options)
+                model = fit_with_noise(values, Options(wanted, weights=weights, **options))
             except InputError:
                 check_finite(source)
                 raise

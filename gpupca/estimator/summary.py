@@ -45,8 +45,8 @@ class Summary:
     def extended(self, source: Source, tol: float) -> "Summary":
         width = source.n_columns
         length = max(width, min(_ROWS_PER_COLUMN * width, _MOST_BLOCK_VALUES // width))
-        summary = self
-        for values, _, weights, *_ in dense_blocks(source, length):
+        summary = self if self.rows else replace(self, origin=_first_counted_row(source))
+        for values, _, weights, *_ in dense_blocks(source, summary.origin, length):
             if weights is None:
                 summary = summary._with_rows(values, None, tol)
             elif weights.any():
@@ -70,9 +70,11 @@ class Summary:
         )
 
     def _with_rows(self, values: Floats, weights: Floats | None, tol: float) -> "Summary":
-        """The update of Chan, Golub and LeVeque, on a square root of the scatter matrix."""
-        origin = self.origin if self.rows else values[0].copy()
-        values -= origin
+        """The update of Chan, Golub and LeVeque, on a square root of the scatter matrix.
+
+        The origin has been subtracted from `values`.
+        """
+        origin = self.origin
         added = len(values) if weights is None else float(weights.sum())
         rows, weight = self.rows + len(values), self.weight + added
         mean = (np.ones(len(values)) if weights is None else weights) @ values / added
@@ -89,6 +91,13 @@ class Summary:
         tol = max(_SHARE_OF_TOL * min(tol, Options.tol), TIGHTEST_TOL)
         merged = fit(np.vstack(stack), count, center=False, tol=tol)
         return Summary(rows, weight, origin, self.offset + step * (added / weight), merged)
+
+
+def _first_counted_row(source: Source) -> Floats:
+    for values, _, weights, *_ in dense_blocks(source, np.zeros(source.n_columns)):
+        if weights is None or weights.any():
+            return np.array(values[0 if weights is None else np.argmax(weights > 0)])
+    return np.zeros(source.n_columns)
 
 
 def component_count(rows: int, weight: float, n_columns: int) -> int:

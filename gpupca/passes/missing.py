@@ -76,7 +76,7 @@ def present_means(reader: Reader) -> Floats:
 
 
 def _means_task(width: int, precision: DType, blocks: Iterator[Block], backend: Backend) -> _Means:
-    total = _Means(np.zeros(width), np.zeros(width))
+    total, backend = _Means(np.zeros(width), np.zeros(width)), backend.plain
     dense_means = partial(
         _dense_means, backend, backend.shifter(precision, writable=True), precision
     )

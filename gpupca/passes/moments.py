@@ -9,15 +9,16 @@ import numpy as np
 
 from gpupca.arrays import FLOAT64, Array, Floats, is_sparse, to_host
 from gpupca.backends import Backend
-from gpupca.passes.prepare import Prepared, RowPreparation, choose_shift, kept_rows, shortened
+from gpupca.passes.prepare import Prepared, RowPreparation, choose_shift, cut, kept_rows, shortened
 from gpupca.passes.reader import Merge, Reader, Task
-from gpupca.passes.scatter import ScatterSum, scatter_slack, sparse_column_sums
+from gpupca.passes.rounding import Rounding, unit_roundoff
+from gpupca.passes.scatter import ScatterSum, scatter_slack
 from gpupca.sources import Block
 
 LEAST_WEIGHT = 1.1
 """Variances divide by the sum of weights less 1. Shares that round to just over 1 must fail."""
 
-# Variances alone feed only the total and the scales, which can spare a digit.
+# Variances alone are added up in float64, which can spare some digits.
 _VARIANCE_SLACK = 8.0
 _SAMPLE_ROWS = 128
 _SAMPLE_VALUES = 1 << 17
@@ -39,18 +40,61 @@ class Moments:
     offset: Floats
     scatter: Array
     """Weighted sums of products about the mean: d x d, or only the diagonal."""
-    magnitude: Floats
-    """Sums of squares before centring, which set the scale of the rounding."""
-    rounding: float
-    """The error of `scatter[i, j]` relative to `sqrt(magnitude[i] * magnitude[j])`."""
+    rounding: Rounding
+
+    @property
+    def squares(self) -> Floats:
+        """The diagonal of the scatter."""
+        scatter = self.scatter
+        return np.array(to_host(scatter if scatter.ndim == 1 else scatter.diagonal()))
+
+
+class MomentSum:
+    """The moments of prepared blocks, from all of which `shift` has been subtracted."""
+
+    def __init__(
+        self, backend: Backend, width: int, full: bool, piece_length: int, shift: Floats | None
+    ) -> None:
+        self._backend = backend
+        self._shift = np.zeros(width) if shift is None else shift
+        self._products = ScatterSum(backend, width, full, piece_length)
+        self._rows, self._blocks = 0, 0
+        self._weight = self._rounded_weight = 0.0
+
+    def add(self, prepared: Prepared, weights: Floats | None) -> None:
+        rows = prepared.values.shape[0]
+        self._products.add(prepared)
+        self._rows += rows
+        if weights is None:
+            self._weight = self._rounded_weight = float(self._rows)
+        else:
+            self._weight += float(weights.sum())
+            # The rows were multiplied by rounded roots, whose squares alone centre them exactly.
+            roots = np.sqrt(weights).astype(prepared.values.dtype)
+            self._rounded_weight += float(np.square(roots, dtype=FLOAT64).sum())
+        self._blocks += 1
+        if self._blocks % _BLOCKS_BETWEEN_CHECKS == 0:
+            _require_finite(self._products.squares())
+
+    def moments(self, center: bool = True) -> Moments:
+        """Call it once. Without `center`, the mean is taken to be zero."""
+        _require_finite(self._products.squares())
+        scatter, rounding = self._products.finish()
+        offset = to_host(self._products.sums) / self._rounded_weight * center
+        _add_outer(self._backend, scatter, -self._rounded_weight, offset)
+        return Moments(self._rows, self._weight, self._shift, offset, scatter, rounding)
 
 
 def moments_pass(
-    reader: Reader, preparation: RowPreparation, center: bool, full: bool
+    reader: Reader, preparation: RowPreparation, center: bool, full: bool, tol: float
 ) -> Moments | None:
-    """None if no row counts. Without `center`, the mean is taken to be zero."""
+    """None if no row counts. Unless the preparation has a shift, each task finds its own."""
     piece_length = reader.blocking().dense_length(scatter=True)
-    task: Task[Moments | None] = partial(_task, preparation, center, full, piece_length)
+    # SciPy adds up a whole sparse column in one chain, which a tight tolerance must cut short.
+    sparse_length = max(256, int(tol / 32 / unit_roundoff(FLOAT64)))
+    task: Task[Moments | None] = partial(
+        _task, preparation, center, full, piece_length, sparse_length
+    )
     merge: Merge[Moments | None] = partial(merge_moments, reader.backend)
     stage = "covariance" if full else "variances"
     return reader.reduce(stage, task, merge, scatter=full, any_order=True)
@@ -61,46 +105,32 @@ def _task(
     center: bool,
     full: bool,
     piece_length: int,
+    sparse_length: int,
     blocks: Iterator[Block],
     backend: Backend,
 ) -> Moments | None:
+    blocks = (piece for block in blocks for piece in _cut_if_sparse(block, sparse_length))
     kept = kept_rows(
         blocks if full else shortened(blocks, backend), backend, preparation.drop_missing
     )
     first = next(kept, None)
     if first is None:
         return None
-    width = first.values.shape[1]
-    # Each task shifts by its own first rows, so no look at the data is needed beforehand.
-    slack = scatter_slack(preparation.precision) if full else _VARIANCE_SLACK
-    shift = rough_centre(first.values, preparation, slack) if center else None
-    products = ScatterSum(backend, width, full, piece_length)
-    sums = backend.xp.zeros(width)
-    rows, weight = 0, 0.0
+    if center and preparation.shift is None:
+        # From the task's first rows, so that no look at the data is needed beforehand. A poor
+        # shift only costs time, since the bound on the rounding shows it.
+        slack = scatter_slack(preparation.precision) if full else _VARIANCE_SLACK
+        preparation = replace(preparation, shift=rough_centre(first.values, preparation, slack))
+    total = MomentSum(backend, first.values.shape[1], full, piece_length, preparation.shift)
+    prepare = preparation.on(backend, first.weights is not None)
+    for block in itertools.chain([first], kept):
+        total.add(prepare(block), block.weights)
+    return total.moments(center)
 
-    def counted() -> Iterator[Block]:
-        nonlocal rows, weight
-        for block in itertools.chain([first], kept):
-            rows += block.values.shape[0]
-            weight += block.values.shape[0] if block.weights is None else float(block.weights.sum())
-            yield block
 
-    for index, prepared in enumerate(
-        replace(preparation, shift=shift).of_kept(counted(), backend), 1
-    ):
-        if not full and is_sparse(prepared.values):
-            prepared = prepared._replace(values=backend.upload(prepared.values))
-        products.add(prepared.values)
-        if center:
-            sums += weighted_sums(prepared, backend)
-        if index % _BLOCKS_BETWEEN_CHECKS == 0:
-            _require_finite(products.diagonal())
-
-    magnitude = _require_finite(products.diagonal())
-    offset = to_host(sums) / weight
-    _add_outer(backend, products.total, -weight, offset)
-    shift = np.zeros(width) if shift is None else shift
-    return Moments(rows, weight, shift, offset, products.total, magnitude, products.rounding)
+def _cut_if_sparse(block: Block, length: int) -> Iterator[Block]:
+    is_long = is_sparse(block.values) and block.values.shape[0] > length
+    return cut(block, length) if is_long else iter([block])
 
 
 def rough_centre(values: Array, preparation: RowPreparation, slack: float) -> Floats | None:
@@ -131,13 +161,6 @@ def _mean_and_spread(sample: Array, fill: Floats | None) -> tuple[Floats, Floats
     return origin + offset, np.sqrt(np.einsum("ij,ij->j", sample, sample) / len(sample))
 
 
-def weighted_sums(prepared: Prepared, backend: Backend) -> Array:
-    values, roots = prepared
-    if is_sparse(values):
-        return sparse_column_sums(values, backend, roots)
-    return backend.column_sums(values if roots is None else values * roots[:, None])
-
-
 def _require_finite(squares: Floats) -> Floats:
     if not np.isfinite(squares).all():
         raise NotFiniteError
@@ -154,14 +177,15 @@ def merge_moments(backend: Backend, left: Moments | None, right: Moments | None)
     scatter = left.scatter
     scatter += right.scatter
     _add_outer(backend, scatter, between, step)
+    rounding = left.rounding + right.rounding
+    magnitude = _require_finite(rounding.magnitude + between * step**2)
     return Moments(
         rows=left.rows + right.rows,
         weight=weight,
         shift=left.shift,
         offset=left.offset + step * (right.weight / weight),
         scatter=scatter,
-        magnitude=_require_finite(left.magnitude + right.magnitude + between * step**2),
-        rounding=max(left.rounding, right.rounding),
+        rounding=replace(rounding, magnitude=magnitude),
     )
 
 

@@ -1,7 +1,7 @@
 """From a block as it was read to one ready for products: filled, shifted, weighted, scaled."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,11 +9,14 @@ import numpy as np
 
 from gpupca.arrays import FLOAT64, Array, DType, Floats, is_sparse, to_host
 from gpupca.backends import Backend
+from gpupca.passes.rounding import unit_roundoff
 from gpupca.sources import Block
 
 # A column whose mean exceeds twice its deviation is over 80% full, so a shift keeps it sparse.
 _SPARSE_SLACK = 2.0
 _FEWEST_ROWS = 32
+_EXACT_INTEGERS = 2.0**53
+_DIGITS_BEYOND_FLOAT64 = (1 << 11) - 1
 
 
 class Prepared(NamedTuple):
@@ -21,6 +24,8 @@ class Prepared(NamedTuple):
     """Dense on the backend's device, or sparse on the host. Valid until the next is taken."""
     roots: Array | None = None
     """Square roots of the row weights, on the device. `values` has been multiplied by them."""
+    rounding: float = 0.0
+    """The relative error that preparing may have put on each value."""
 
 
 def choose_shift(
@@ -47,19 +52,22 @@ class RowPreparation:
     shift: Floats | None = None
 
     def __call__(self, blocks: Iterable[Block], backend: Backend) -> Iterator[Prepared]:
-        return self.of_kept(kept_rows(blocks, backend, self.drop_missing), backend)
+        prepare = None
+        for block in kept_rows(blocks, backend, self.drop_missing):
+            prepare = prepare or self.on(backend, block.weights is not None)
+            yield prepare(block)
 
-    def of_kept(self, blocks: Iterable[Block], backend: Backend) -> Iterator[Prepared]:
-        preparer = None
-        for values, _, weights, _ in blocks:
-            if preparer is None:
-                preparer = Preparer(
-                    backend, self.precision, self.shift, self.fill, weights is not None
-                )
+    def on(self, backend: Backend, weighted: bool) -> Callable[[Block], Prepared]:
+        """The function that prepares one task's blocks, whose rows must all count."""
+        preparer = Preparer(backend, self.precision, self.shift, self.fill, weighted)
+
+        def prepare(block: Block) -> Prepared:
+            weights = block.weights
             roots = None if weights is None else np.sqrt(weights).astype(self.precision)
-            yield Prepared(
-                preparer(values, roots), None if roots is None else backend.upload(roots)
-            )
+            on_device = None if roots is None else backend.upload(roots)
+            return Prepared(preparer(block.values, roots), on_device, preparer.rounding)
+
+        return prepare
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,8 @@ class ColumnPreparation:
         for values, start, *_ in blocks:
             if kept is not None and not kept.all():
                 values = _take_rows(values, kept, backend)
-            yield Prepared(preparer(values, roots, slice(start, start + values.shape[1])).T)
+            prepared = preparer(values, roots, slice(start, start + values.shape[1]))
+            yield Prepared(prepared.T, None, preparer.rounding)
 
 
 class Preparer:
@@ -103,6 +112,9 @@ class Preparer:
             precision, weighted or fill is not None or factor is not None
         )
         self._on_host = (shift, fill, factor)
+        # Weights and factors are rounded themselves, and so are their products.
+        operations = (shift is not None or fill is not None) + 2 * (weighted + (factor is not None))
+        self.rounding = operations * unit_roundoff(precision)
         # Filling follows the shift, because a large mean would round in the working precision.
         shifted_fill = fill if fill is None or shift is None else fill - shift
         self._on_device = tuple(
@@ -119,6 +131,8 @@ class Preparer:
         if sparse:
             return _prepare_sparse(values, self._precision, shift, fill, roots, factor)
         xp = self._backend.xp
+        if shift is not None and _has_more_digits(values.dtype, self._on_host[0]):
+            values, shift = _exactly_less(values, shift), None
         result = self._shifter(values, shift)
         if fill is not None:
             xp.copyto(result, fill, where=~xp.isfinite(values))
@@ -129,17 +143,50 @@ class Preparer:
         return result
 
 
+def less(values: Array, shift: Floats) -> Floats:
+    """`values - shift` as a new float64 array, rounded only after the subtraction."""
+    if _has_more_digits(values.dtype, shift):
+        return np.asarray(_exactly_less(values, shift))
+    return np.asarray(np.subtract(values, shift, dtype=FLOAT64))
+
+
+def _exactly_less(values: Array, shift: Array) -> Array:
+    coarse, rest = _split_digits(values)
+    return (coarse - shift) + rest
+
+
+def _has_more_digits(dtype: DType, shift: Array) -> bool:
+    """Whether a cast to float64 could round away what is left of a value after the shift."""
+    if dtype.kind == "f" or dtype.itemsize < 8:
+        return dtype.itemsize > 8
+    return bool(np.abs(shift).max() >= _EXACT_INTEGERS / 2)
+
+
+def _split_digits(values: Array) -> tuple[Array, Array]:
+    """Two float64 arrays that add up to 64-bit integers, or to extended floats, exactly."""
+    if values.dtype.kind == "f":
+        coarse = values.astype(FLOAT64)
+        return coarse, (values - coarse).astype(FLOAT64)
+    rest = values & _DIGITS_BEYOND_FLOAT64
+    return (values - rest).astype(FLOAT64), rest.astype(FLOAT64)
+
+
 def shortened(blocks: Iterator[Block], backend: Backend) -> Iterator[Block]:
     """Cut blocks of very long rows, which are sized for products, so that they stay in cache."""
     for block in blocks:
-        values, start, weights, _ = block
+        values = block.values
         rows = max(_FEWEST_ROWS, backend.block_bytes // (4 * values.shape[1]))
         if is_sparse(values) or not values.flags.c_contiguous or len(values) <= 2 * rows:
             yield block
-            continue
-        for first in range(0, len(values), rows):
-            cut = slice(first, first + rows)
-            yield Block(values[cut], start + first, None if weights is None else weights[cut])
+        else:
+            yield from cut(block, rows)
+
+
+def cut(block: Block, length: int) -> Iterator[Block]:
+    values, start, weights, _ = block
+    for first in range(0, values.shape[0], length):
+        rows = slice(first, first + length)
+        yield Block(values[rows], start + first, None if weights is None else weights[rows])
 
 
 def kept_rows(blocks: Iterable[Block], backend: Backend, drop_missing: bool) -> Iterator[Block]:
@@ -178,7 +225,7 @@ def dense_pieces(block: Array, length: int, backend: Backend) -> Iterator[tuple[
     for start in range(0, rows.shape[0], length):
         stretch = slice(start, start + length)
         piece = rows[stretch]
-        yield stretch, backend.upload(piece).toarray() if is_sparse(piece) else piece
+        yield stretch, backend.densified(piece) if is_sparse(piece) else piece
 
 
 def with_entries(matrix: Array, entries: Array) -> Array:
@@ -200,7 +247,13 @@ def _prepare_sparse(
     if fill is not None:
         entries = np.where(np.isfinite(entries), entries, fill[matrix.indices])
     if shifting:
-        matrix = with_entries(matrix, entries) - _repeated_row(shift, matrix)
+        rest = None
+        if _has_more_digits(matrix.dtype, shift):
+            coarse, rest = _split_digits(matrix.data)
+            present = np.isfinite(coarse)
+            entries, rest = np.where(present, coarse, entries), np.where(present, rest, 0.0)
+        shifted = with_entries(matrix, entries) - _repeated_row(shift, matrix)
+        matrix = shifted if rest is None else shifted + with_entries(matrix, rest)
         entries = matrix.data
     if roots is not None:
         entries = entries * np.repeat(roots, np.diff(matrix.indptr))

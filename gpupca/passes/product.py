@@ -37,9 +37,9 @@ class Products:
     axis: Axis
     offset: Floats | None = None
 
-    def sandwich(self, vectors: Array) -> Array:
-        """`Aᵀ(AQ)` in float64."""
-        task = partial(_sandwich_task, self.preparation, *self._operands(vectors))
+    def sandwich(self, vectors: Array, plain: bool = True) -> Array:
+        """`Aᵀ(AQ)` in float64. Unless it is `plain`, the caller must check it on a GPU."""
+        task = partial(_sandwich_task, self.preparation, *self._operands(vectors), plain)
         sums = self.reader.reduce("iteration", task, _merge, axis=self.axis, any_order=True)
         return self._centred(sums)
 
@@ -74,10 +74,16 @@ class Products:
 
 
 def _sandwich_task(
-    preparation: Preparation, columns: Array, bias: Array, blocks: Iterator[Block], backend: Backend
+    preparation: Preparation,
+    columns: Array,
+    bias: Array,
+    plain: bool,
+    blocks: Iterator[Block],
+    backend: Backend,
 ) -> _Sums:
+    backend = backend.plain if plain else backend
     columns, bias, sums = _start(columns, bias, backend)
-    for values, roots in preparation(blocks, backend):
+    for values, roots, _ in preparation(blocks, backend):
         prepared = Prepared(backend.upload(values), roots)
         _add(
             sums,
@@ -97,9 +103,10 @@ def _rotated_task(
     blocks: Iterator[Block],
     backend: Backend,
 ) -> _Sums:
+    backend = backend.plain
     columns, bias, sums = _start(columns, bias, backend)
     scatter = sums.score_scatter
-    for values, all_roots in preparation(blocks, backend):
+    for values, all_roots, _ in preparation(blocks, backend):
         for rows, piece in dense_pieces(values, length, backend):
             roots = None if all_roots is None else all_roots[rows]
             main, rest = (
@@ -116,10 +123,11 @@ def _rotated_task(
 def _projected_task(
     preparation: Preparation, columns: Array, blocks: Iterator[Block], backend: Backend
 ) -> list[Array]:
+    backend = backend.plain
     columns = backend.upload(columns)
     return [
         backend.matmul(backend.upload(values), columns)
-        for values, _ in preparation(blocks, backend)
+        for values, *_ in preparation(blocks, backend)
     ]
 
 
@@ -137,10 +145,10 @@ def _less_bias(scores: Array, roots: Array, bias: Array) -> Array:
 
 
 def _add(sums: _Sums, prepared: Prepared, scores: Array, backend: Backend) -> None:
-    values, roots = prepared
+    values, roots, _ = prepared
     product, score_sums, _ = sums
     product += backend.matmul(values.T, scores)
-    score_sums += backend.column_sums(scores if roots is None else scores * roots[:, None])
+    score_sums += backend.column_sums(scores, roots)
 
 
 def _merge(left: _Sums, right: _Sums) -> _Sums:

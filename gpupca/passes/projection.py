@@ -43,6 +43,8 @@ class Projection:
 
     def on(self, backend: Backend) -> Callable[..., Array]:
         """The function that maps one block, into `out` if given. It belongs to one thread."""
+        # Nothing checks these rows afterwards, so no kernel of our own may compute them.
+        backend = backend.plain
         xp = backend.xp
         matrix = backend.upload(self.matrix)
         prepare = Preparer(backend, matrix.dtype, self.shift, self.fill)

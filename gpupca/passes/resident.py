@@ -71,7 +71,7 @@ class Kept:
     def __call__(self, blocks: Iterable[Block], backend: Backend) -> Iterator[Prepared]:
         if self._blocks is None:
             self._blocks = [
-                Prepared(backend.upload(values), roots)
-                for values, roots in self._preparation(blocks, backend)
+                prepared._replace(values=backend.upload(prepared.values))
+                for prepared in self._preparation(blocks, backend)
             ]
         return iter(self._blocks)

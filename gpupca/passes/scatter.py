@@ -1,16 +1,17 @@
-"""Sums of products of the prepared columns, with a measure of their rounding."""
+"""Sums of the prepared columns and of their products, with a bound on their rounding."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, DType, Floats, epsilon, is_sparse, to_host
+from gpupca.arrays import FLOAT32, FLOAT64, Array, DType, Floats, is_sparse, to_host
 from gpupca.backends import Backend
+from gpupca.passes.audit import MomentAudit
 from gpupca.passes.prepare import Prepared, dense_pieces, with_entries
 from gpupca.passes.reader import Reader
+from gpupca.passes.rounding import Prober, Rounding, float64_rounding
 from gpupca.sources import Axis, Block
 
 Preparation: TypeAlias = Callable[[Iterable[Block], Backend], Iterator[Prepared]]
@@ -18,8 +19,7 @@ Preparation: TypeAlias = Callable[[Iterable[Block], Backend], Iterator[Prepared]
 
 class Scatter(NamedTuple):
     total: Array
-    rounding: float
-    """The error of entry (i, j), relative to the root of the diagonal entries i and j."""
+    rounding: Rounding
 
 
 def scatter_slack(precision: DType) -> float:
@@ -28,66 +28,94 @@ def scatter_slack(precision: DType) -> float:
 
 
 class ScatterSum:
-    """Adds up `BᵀB`, or only its diagonal, over blocks B: products in their precision, sums in
-    float64."""
+    """Adds up `BᵀB`, or only its diagonal, over blocks B, and the weighted sums of their columns.
+
+    Only the products of two different columns are taken in the blocks' own precision.
+    """
 
     def __init__(self, backend: Backend, width: int, full: bool, piece_length: int) -> None:
         self._backend = backend
         self._full = full
         self._piece_length = piece_length
-        self._measured = False
-        self.total = backend.xp.zeros((width, width) if full else width)
-        self.rounding = 16 * epsilon(FLOAT64)
+        self._prober: Prober | None = None
+        self._audit = None if backend.is_trusted else MomentAudit(backend, width)
+        self._precision = FLOAT64
+        self._blocks = 0
+        self._of_sums = self._of_values = 0.0
+        self._squares = backend.xp.zeros(width)
+        self._products = backend.xp.zeros((width, width)) if full else None
+        self.sums = backend.xp.zeros(width)
 
-    def add(self, block: Array) -> None:
-        backend = self._backend
+    def add(self, prepared: Prepared) -> None:
+        block, roots, backend = prepared.values, prepared.roots, self._backend
+        self._of_values = max(self._of_values, prepared.rounding)
         if not is_sparse(block):
-            self._add_dense(block)
+            self._add_dense(block, roots)
         elif self._full and block.nnz > backend.densify_above * _occupied(block) * block.shape[1]:
             rows = block.tocsr()
-            rows = rows if np.diff(rows.indptr).all() else rows[np.diff(rows.indptr) > 0]
-            for _, piece in dense_pieces(rows, self._piece_length, backend):
-                self._add_dense(piece)
+            if not (occupied := np.diff(rows.indptr) > 0).all():
+                rows, roots = rows[occupied], None if roots is None else roots[occupied]
+            for stretch, piece in dense_pieces(rows, self._piece_length, backend):
+                self._add_dense(piece, None if roots is None else roots[stretch])
         else:
-            # The products are exact, but weights and scales have rounded the entries.
-            self.rounding = max(self.rounding, epsilon(block.dtype))
-            self._add_sparse(with_entries(block, block.data.astype(FLOAT64, copy=False)))
+            self._add_sparse(block, roots)
 
-    def diagonal(self) -> Floats:
-        return np.array(to_host(self.total.diagonal() if self._full else self.total))
+    def squares(self) -> Floats:
+        return np.array(to_host(self._squares))
 
-    def _add_dense(self, block: Array) -> None:
+    def finish(self) -> Scatter:
+        """Raises DeviceError if the products are further off than rounding can explain."""
+        rounding = Rounding(
+            self.squares(),
+            self._of_sums + float64_rounding(0, self._blocks),
+            self._of_values,
+            None if self._prober is None else np.array(to_host(self._prober.errors)),
+        )
+        if self._audit and not self._audit.agrees(rounding.magnitude, self._precision):
+            raise self._backend.failed_check("the sums of the columns")
+        if rounding.is_faulty(self._precision):
+            raise self._backend.failed_check("a covariance or Gram matrix")
+        if self._products is None:
+            return Scatter(self._squares, rounding)
+        self._backend.xp.fill_diagonal(self._products, self._squares)
+        return Scatter(self._products, rounding)
+
+    def _add_dense(self, block: Array, roots: Array) -> None:
         backend = self._backend
-        sums = backend.scatter(block) if self._full else backend.column_squares(block, block.dtype)
-        self.total += sums
-        if block.dtype == FLOAT32 and not self._measured:
-            self._measure(block, to_host(sums.diagonal() if self._full else sums))
-
-    def _measure(self, block: Array, diagonal: Array) -> None:
-        """Compare one float32 diagonal with float64's.
-
-        Rounding depends on the BLAS and on the data: repeated values round the same way every
-        time. A bound that covered every case would send most fits to float64.
-        """
-        exact = to_host(self._backend.column_squares(block, FLOAT64))
-        error = np.abs(diagonal - exact) / np.where(exact > 0, exact, 1.0)
-        self.rounding = max(self.rounding, epsilon(FLOAT32), float(error.max()))
-        self._measured = True
-
-    def _add_sparse(self, block: Array) -> None:
-        if self._full:
-            self.total += self._backend.upload((block.T @ block).toarray())
+        probed = block.dtype == FLOAT32 or not backend.is_trusted
+        product = backend.scatter(block) if self._full else None
+        if product is None or probed:
+            sums, squares = backend.column_moments(block, roots)
         else:
-            squares = with_entries(block, self._backend.xp.square(block.data))
-            self.total += sparse_column_sums(squares, self._backend)
-        # SciPy adds up a whole column in one chain.
-        self.rounding = max(self.rounding, 2 * math.sqrt(block.shape[0]) * epsilon(FLOAT64))
+            sums, squares = backend.column_sums(block, roots), product.diagonal()
+        self._count(sums, squares, float64_rounding(block.shape[0]))
+        if self._products is not None:
+            self._products += product
+            if probed:
+                self._prober = self._prober or Prober(backend, squares)
+                self._prober.add(block, product, squares)
+        if self._audit is not None:
+            self._audit.add(block, roots, sums, squares)
+        self._precision = block.dtype
 
+    def _add_sparse(self, block: Array, roots: Array) -> None:
+        backend = self._backend
+        if self._products is not None:
+            wide = with_entries(block, block.data.astype(FLOAT64, copy=False))
+            self._products += backend.upload((wide.T @ wide).toarray())
+        block = backend.upload(block)
+        block = with_entries(block, block.data.astype(FLOAT64, copy=False))
+        ones = backend.xp.ones(block.shape[0])
+        # Unlike `numpy.bincount`, these products let other threads run.
+        sums = block.T @ (ones if roots is None else roots.astype(FLOAT64))
+        squares = with_entries(block, backend.xp.square(block.data)).T @ ones
+        self._count(sums, squares, float64_rounding(block.shape[0], blas=False))
 
-def sparse_column_sums(block: Array, backend: Backend, weights: Array = None) -> Array:
-    """In float64, and unlike `numpy.bincount`, while other threads run."""
-    weights = backend.xp.ones(block.shape[0]) if weights is None else weights.astype(FLOAT64)
-    return backend.upload(block).T @ weights
+    def _count(self, sums: Array, squares: Array, rounding: float) -> None:
+        self.sums += sums
+        self._squares += squares
+        self._of_sums = max(self._of_sums, rounding)
+        self._blocks += 1
 
 
 def _occupied(block: Array) -> int:
@@ -110,11 +138,11 @@ def _task(
 ) -> Scatter:
     products = ScatterSum(backend, width, True, piece_length)
     for prepared in preparation(blocks, backend):
-        products.add(prepared.values)
-    return Scatter(products.total, products.rounding)
+        products.add(prepared)
+    return products.finish()
 
 
 def _merge(left: Scatter, right: Scatter) -> Scatter:
     total = left.total
     total += right.total
-    return Scatter(total, max(left.rounding, right.rounding))
+    return Scatter(total, left.rounding + right.rounding)

@@ -4,6 +4,8 @@ import math
 
 from gpupca.arrays import FLOAT32
 from gpupca.planning import krylov_sizes as krylov
+from gpupca.planning.machine import Machine
+from gpupca.planning.problem import Problem
 from gpupca.planning.setup import Setup
 
 # Bytes a second from a binary file, and values a second that one thread parses from text.
@@ -15,6 +17,10 @@ _PRODUCT_GAIN = 1.3
 _HALF_SPEED_COLUMNS = 30
 # The decompositions of a growing basis cost as much as this many of the last.
 _RITZ_CHECKS = 2
+# Measuring the rounding of a symmetric product takes as long as this many sweeps of its rows.
+_CHECK_SWEEPS = 4
+# The pass that finds the variances alone.
+_VARIANCE_SWEEPS = 4
 
 
 def total_seconds(setup: Setup) -> float:
@@ -30,6 +36,15 @@ def step_seconds(setup: Setup) -> float:
     return _product_seconds(setup, setup.width) + _orthogonalising_seconds(setup)
 
 
+def fetch_seconds(problem: Problem, machine: Machine) -> float:
+    """To bring the data to the device once, from wherever it is."""
+    size = problem.entries * problem.dtype.itemsize
+    seconds = 0.0 if problem.data_device == machine.device else size / machine.bus
+    if problem.costly:
+        return seconds + problem.entries / (_PARSE_RATE * machine.threads)
+    return seconds + (0.0 if problem.in_memory else size / (_FILE_RATE * machine.threads))
+
+
 def _exact_seconds(setup: Setup, flat: bool) -> float:
     problem, machine, size = setup.problem, setup.machine, setup.size
     share = 1.0 if problem.density is None else (problem.density / machine.densify_above) ** 2
@@ -42,8 +57,12 @@ def _exact_seconds(setup: Setup, flat: bool) -> float:
         products /= machine.scatter_speedup
     seconds = _read_seconds(setup, sweeps=2) + products / machine.flops(setup.precision)
     seconds += (blocks + 4) * sweep
+    if share >= 1 and (setup.precision == FLOAT32 or machine.device != "cpu"):
+        seconds += (
+            _CHECK_SWEEPS * setup.extent * size * setup.precision.itemsize / machine.bandwidth
+        )
 
-    decomposition = machine.eigh_seconds * size**2 * (size + 500)
+    decomposition = machine.decomposition_seconds(size)
     if problem.share is None and krylov.matrix_patience(size, problem.count):
         steps = (4 if flat else 1.5) * krylov.cold_steps(problem.count, krylov.MATRIX_WIDTH)
         decomposition = min(decomposition, steps * (sweep + 3 * machine.step_seconds))
@@ -51,13 +70,12 @@ def _exact_seconds(setup: Setup, flat: bool) -> float:
 
 
 def _iterative_seconds(setup: Setup) -> float:
-    seconds = setup.steps * step_seconds(setup) + _read_seconds(setup, sweeps=2)
+    seconds = setup.steps * step_seconds(setup) + _read_seconds(setup, sweeps=_VARIANCE_SWEEPS)
     if setup.sample_stride > 1:
         step = _product_seconds(setup, setup.width) / setup.sample_stride
         step += _orthogonalising_seconds(setup)
-        seconds += step * krylov.rehearsal_steps(setup.problem.likely_count, setup.width)
-    rows = setup.basis_rows
-    ritz = _RITZ_CHECKS * setup.machine.eigh_seconds * rows**2 * (rows + 500)
+        seconds += step * krylov.forecast_steps(setup.problem.likely_count, setup.width)
+    ritz = _RITZ_CHECKS * setup.machine.decomposition_seconds(setup.basis_rows)
     return seconds + ritz + _column_side_seconds(setup)
 
 
@@ -86,12 +104,7 @@ def _read_seconds(setup: Setup, sweeps: float = 1.0) -> float:
     prepared = problem.copies_blocks or problem.weighted or problem.missing != "error"
     sweeps *= 2 if prepared or problem.dtype != setup.precision else 1
     seconds = sweeps * problem.entries * entry_bytes / machine.bandwidth
-    if problem.data_device != machine.device:
-        seconds += problem.entries * problem.dtype.itemsize / machine.bus
-    if problem.costly:
-        seconds += problem.entries / (_PARSE_RATE * machine.threads)
-    elif not problem.in_memory:
-        seconds += problem.entries * problem.dtype.itemsize / (_FILE_RATE * machine.threads)
+    seconds += fetch_seconds(problem, machine)
     if problem.density is not None and setup.axis == "columns":
         # Cutting columns out of CSR scans every entry, once for each block.
         seconds *= 12 + problem.entries / 5e5

@@ -13,11 +13,16 @@ def peak_bytes(setup: Setup) -> int:
     sample = 4 << 20 if problem.n_columns > 1024 else 4096 * problem.n_columns
     first_pass = workers * (_block_bytes(setup, "rows") + sample)
     solving = _iterative_bytes(setup) if setup.width else _exact_bytes(setup)
-    vectors = (160 + 80 * workers) * problem.n_columns
+    vectors = column_bytes(problem.n_columns, workers)
     if setup.axis == "columns" or (problem.weighted and problem.in_memory):
         vectors += 32 * problem.n_rows
     held = problem.setup_bytes + workers * problem.part_bytes + _OVERHEAD_BYTES
     return max(first_pass, solving) + vectors + held
+
+
+def column_bytes(n_columns: int, workers: int = 1) -> int:
+    """What the means, variances and scales take, on any route."""
+    return (160 + 80 * workers) * n_columns
 
 
 def basis_row_bytes(setup: Setup) -> int:

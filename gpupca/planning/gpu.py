@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpupca.backends.base import device_dtype
+from gpupca.backends.base import device_dtype, device_failure
 from gpupca.backends.discovery import get_gpu
-from gpupca.planning.machine import USABLE_SHARE, Machine
+from gpupca.backends.threads import blas_limit
+from gpupca.errors import GpupcaError
+from gpupca.planning.duration import fetch_seconds
+from gpupca.planning.machine import USABLE_SHARE, Machine, cpu_machine
 from gpupca.planning.problem import Problem
 
 
@@ -35,8 +38,13 @@ _EFFICIENCY = 0.7
 def this_gpu(device: str, memory: int | None) -> Machine:
     """Raises DeviceError if the GPU does not work."""
     backend = get_gpu(device)
-    with backend.active():
-        free = int(USABLE_SHARE * backend.free_memory())
+    try:
+        with backend.active():
+            free = int(USABLE_SHARE * backend.free_memory())
+    except GpupcaError:
+        raise
+    except Exception as error:
+        raise device_failure(backend.name, error) from error
     card = backend.card
     family = _FAMILIES.get(card.capability, _GRAPHICS_CARD)
     flops = _EFFICIENCY * 2 * family.lanes * card.multiprocessors * card.clock
@@ -56,9 +64,12 @@ def this_gpu(device: str, memory: int | None) -> Machine:
         bus=family.bus,
         step_seconds=1.5e-3,
         scatter_speedup=2.0 if card.has_fast_tensor_cores else 1.0,
-        # Three in transit, a shifted copy, its float16 halves, and the products of its chains.
-        spare_blocks=6,
+        # Three in transit, a shifted copy, its float16 halves, the products of its chains, and the
+        # squares that check it.
+        spare_blocks=7,
         spare_matrices=4,
+        eigh_sizes=backend.eigh_sizes,
+        host_eigh_seconds=cpu_machine(blas_limit.threads(), 0).eigh_seconds,
     )
 
 
@@ -89,6 +100,5 @@ def residence(problem: Problem, machine: Machine) -> Residence | None:
     uploaded = replace(
         problem, data_device=machine.device, sliceable=sliceable, in_memory=True, costly=False
     )
-    return Residence(
-        uploaded, replace(machine, budget=machine.budget - size), size, size / machine.bus
-    )
+    left = replace(machine, budget=machine.budget - size)
+    return Residence(uploaded, left, size, fetch_seconds(problem, machine))

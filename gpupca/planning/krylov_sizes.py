@@ -5,8 +5,6 @@ Counts of steps depend on the spectrum alone, so they hold on any machine.
 
 import math
 
-FRESH_VECTORS = 3
-"""Rows of a warm start that stay random."""
 MATRIX_WIDTH = 16
 """The block width for a matrix that has been formed."""
 FLAT_EXTRA_STEPS = 14
@@ -18,14 +16,9 @@ def cold_steps(count: int, width: int) -> float:
     return 4 + 2.4 * count / width
 
 
-def rehearsal_steps(count: int, width: int) -> int:
-    """Steps on a sample, which give a warm start and a first look at the spectrum."""
+def forecast_steps(count: int, width: int) -> int:
+    """Steps on a sample, which give a first look at the spectrum."""
     return math.ceil(2.5 + 1.5 * count / width)
-
-
-def steps_saved(count: int, width: int) -> float:
-    """By a warm start."""
-    return 1.7 if width > count + FRESH_VECTORS else 1.0
 
 
 def basis_capacity(count: int, width: int) -> int:

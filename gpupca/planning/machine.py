@@ -16,7 +16,7 @@ from gpupca.planning.problem import Problem
 # The rest is left for the user's own work and for what the estimates miss.
 USABLE_SHARE = 0.8
 # For small work, asking the system what is free would take a good part of the time.
-_SMALL_BUDGET = 256 << 20
+SMALL_BUDGET = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,13 @@ class Machine:
     """Buffers as large as a dense block that the backend itself may hold."""
     spare_matrices: int = 0
     """The same for float64 matrices as large as the one being formed."""
+    eigh_sizes: range = range(1 << 62)
+    """The sizes that the device decomposes itself. The host takes the others."""
+    host_eigh_seconds: float = 0.0
+
+    def decomposition_seconds(self, size: int) -> float:
+        rate = self.eigh_seconds if size in self.eigh_sizes else self.host_eigh_seconds
+        return rate * size**2 * (size + 500)
 
     def flops(self, precision: DType) -> float:
         return self.float32_flops if precision == FLOAT32 else self.float64_flops
@@ -66,5 +73,5 @@ def cpu_machine(threads: int, budget: int) -> Machine:
 
 def this_cpu(memory: int | None, problem: Problem) -> Machine:
     if memory is None:
-        memory = _SMALL_BUDGET if problem.is_small else int(USABLE_SHARE * free_host_memory())
+        memory = SMALL_BUDGET if problem.is_small else int(USABLE_SHARE * free_host_memory())
     return cpu_machine(1 if problem.is_trivial else blas_limit.threads(), memory)

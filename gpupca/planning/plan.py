@@ -1,16 +1,25 @@
 """Choosing among devices and routes, and saying why."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from gpupca.arrays import FLOAT64, DType
-from gpupca.backends.discovery import NO_CUPY, has_cupy, probe_gpu
+from gpupca.backends.discovery import (
+    NO_CUPY,
+    describe_failure,
+    has_compiled_kernels,
+    has_cupy,
+    probe_gpu,
+)
+from gpupca.backends.host_memory import free_host_memory
 from gpupca.errors import MemoryBudgetError, OptionError
 from gpupca.options import Options
 from gpupca.passes.cluster import find_cluster
+from gpupca.planning.footprint import column_bytes
 from gpupca.planning.gpu import this_gpu
-from gpupca.planning.machine import Machine, this_cpu
+from gpupca.planning.machine import SMALL_BUDGET, Machine, this_cpu
 from gpupca.planning.problem import Problem
 from gpupca.planning.routes import Route, routes
 from gpupca.sizes import format_size
@@ -21,10 +30,13 @@ _EXACT = ("covariance", "gram")
 _ITERATION_HANDICAP = 1.1
 # The most that a fit may be slowed to spare it a second try in float64.
 _FLOAT64_INSURANCE = 1.25
+_NARROW_SIZE = 64
 _FEWEST_STEPS = 10
 # Loading CuPy and CUDA takes about this long, and so does a fit that is worth moving.
 _GPU_START_SECONDS = 2.0
 _GPU_WORTH_SECONDS = 0.02
+# The first fit on a machine also compiles about 30 kernels.
+_GPU_COMPILE_SECONDS = 5.0
 
 _METHODS = {
     "covariance": "the {columns:,} x {columns:,} covariance matrix",
@@ -125,6 +137,9 @@ class Plan:
         reason = f"{self.solver_reason}; redone in half the memory because {self.device} ran out"
         return replace(self, machine=machine, route=route, solver_reason=reason)
 
+    def after_gpu_failure(self, failure: Exception, memory: int | None) -> "Plan":
+        return _instead_of_gpu(self.problem, memory, failure)
+
     def __repr__(self) -> str:
         problem, route = self.problem, self.route
         kind = "dense" if problem.stored is None else f"sparse ({problem.stored:,} entries)"
@@ -160,34 +175,64 @@ def make_plan(source: Source, options: Options) -> Plan:
             this_gpu(source.device if by_data else options.device, memory),
             "it was asked for",
         )
-    if source.device != "cpu":
-        return plan_on(problem, this_gpu(source.device, memory), "the data is there")
+    try:
+        if source.device != "cpu":
+            return plan_on(problem, this_gpu(source.device, memory), "the data is there")
+    except Exception as failure:
+        return _instead_of_gpu(problem, memory, failure)
     on_cpu = plan_on(problem, this_cpu(memory, problem), NO_CUPY)
     if not has_cupy():
         return on_cpu
-    plan = _gpu_if_faster(on_cpu, memory)
-    cluster = None if plan.device == "cpu" else find_cluster(options.client, source)
-    if cluster is not None and not cluster.has_gpus():
-        return replace(on_cpu, device_reason="not every worker of the cluster has a GPU")
+    try:
+        plan = _gpu_if_faster(on_cpu, memory)
+        cluster = None if plan.device == "cpu" else find_cluster(options.client, source)
+        if cluster is not None and not cluster.has_gpus():
+            return replace(on_cpu, device_reason="not every worker of the cluster has a GPU")
+    except Exception as failure:
+        return _instead_of_gpu(problem, memory, failure)
     return plan
 
 
+def check_width(n_columns: int, memory: int | None) -> None:
+    """Refuse data whose columns are too many for any route, before anything lists them."""
+    needed = column_bytes(n_columns)
+    if needed > SMALL_BUDGET and needed > (budget := memory or free_host_memory()):
+        raise MemoryBudgetError(
+            f"The means and variances of {n_columns:,} columns need {format_size(needed)}, but the "
+            f"budget is {format_size(budget)}. Raise memory=, or choose fewer with columns=."
+        )
+
+
+def _instead_of_gpu(problem: Problem, memory: int | None, failure: Exception) -> Plan:
+    is_too_large = type(failure) is MemoryBudgetError
+    reason = (
+        "the work does not fit the GPU's memory"
+        if is_too_large
+        else f"the GPU failed ({describe_failure(failure)})"
+    )
+    return plan_on(problem, this_cpu(memory, problem), reason)
+
+
 def _gpu_if_faster(on_cpu: Plan, memory: int | None) -> Plan:
-    start = 0.0 if probe_gpu.cache_info().currsize else _GPU_START_SECONDS
-    if on_cpu.route.seconds < start + _GPU_WORTH_SECONDS:
+    if not _repays_start(on_cpu.route.seconds - _GPU_WORTH_SECONDS):
         return replace(on_cpu, device_reason="the work is too small to gain from a GPU")
     gpu = probe_gpu(0)
     if isinstance(gpu, str):
         return replace(on_cpu, device_reason=gpu)
-    try:
-        on_gpu = plan_on(on_cpu.problem, this_gpu(gpu.name, memory), "it is faster than the CPU")
-    except MemoryBudgetError:
-        return replace(on_cpu, device_reason="the work does not fit the GPU's memory")
+    on_gpu = plan_on(on_cpu.problem, this_gpu(gpu.name, memory), "it is faster than the CPU")
     if on_gpu.route.seconds < on_cpu.route.seconds:
         return on_gpu
     return replace(
         on_cpu, device_reason="copying the data to the GPU would cost more than it saves"
     )
+
+
+def _repays_start(seconds: float) -> bool:
+    if probe_gpu.cache_info().currsize:
+        return seconds >= 0
+    if seconds < _GPU_START_SECONDS:
+        return False
+    return seconds >= _GPU_START_SECONDS + _GPU_COMPILE_SECONDS or has_compiled_kernels()
 
 
 @lru_cache(maxsize=64)
@@ -223,9 +268,14 @@ def _in_safer_precision(route: Route, problem: Problem, machine: Machine) -> Rou
     keeps_small = problem.share is None and 2 * problem.count > min(
         problem.n_rows, problem.n_columns
     )
-    if route.precision == FLOAT64 or route.solver not in _EXACT or not keeps_small:
+    if route.precision == FLOAT64 or route.solver not in _EXACT:
         return route
-    limit = route.seconds * _FLOAT64_INSURANCE
+    # A narrow product in float64 costs no more than measuring its rounding in float32.
+    size = problem.n_columns if route.axis == "rows" else problem.n_rows
+    is_narrow = machine.device == "cpu" and size <= _NARROW_SIZE
+    if not (keeps_small or is_narrow):
+        return route
+    limit = math.inf if is_narrow else route.seconds * _FLOAT64_INSURANCE
     for wider in routes(problem, machine, FLOAT64, route.solver):
         if wider.seconds <= limit and wider.memory <= machine.budget:
             return wider

@@ -70,6 +70,7 @@ def routes(problem: Problem, machine: Machine, precision: DType, solver: str) ->
                     resident=True,
                     passes=route.passes + dense,
                     seconds=route.seconds + kept.seconds,
+                    flat_seconds=route.flat_seconds + kept.seconds,
                     memory=route.memory + kept.memory,
                 )
 
@@ -92,7 +93,7 @@ def _iterations(setup: Setup) -> list[Setup]:
     least_sample = max(256, _SAMPLE_LINES_PER_COMPONENT * count)
     strides = [stride for stride in _SAMPLE_STRIDES if setup.extent // stride >= least_sample]
     can_sample = problem.sliceable and not problem.costly and setup.size >= 4 * count + 256
-    # With few lines to a sample, or sparse ones, a rehearsal is nearly all orthogonalisation.
+    # With few lines to a sample, or sparse ones, a forecast is nearly all orthogonalisation.
     is_worth = problem.entries >= 2000 * setup.size
     stride = strides[0] if strides and can_sample and is_worth else 1
     return [

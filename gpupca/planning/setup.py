@@ -24,7 +24,7 @@ class Setup:
     width: int = 0
     """Vectors in a Krylov block; 0 for an exact solver."""
     sample_stride: int = 1
-    """Above 1, iteration is rehearsed on this fraction of the lines."""
+    """Above 1, a first look at the spectrum is taken on this fraction of the lines."""
 
     @property
     def extent(self) -> int:
@@ -44,9 +44,8 @@ class Setup:
         problem = self.problem
         steps = krylov.cold_steps(problem.likely_count, self.width)
         steps *= max(1.0, math.sqrt(math.log10(problem.tol) / -4))
-        if self.sample_stride > 1:
-            steps -= krylov.steps_saved(problem.likely_count, self.width)
-        return min(steps, math.ceil(self.size / self.width))
+        # On a GPU, one more product checks the others.
+        return min(steps, math.ceil(self.size / self.width)) + (self.machine.device != "cpu")
 
     @property
     def basis_rows(self) -> int:

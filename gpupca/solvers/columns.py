@@ -1,21 +1,44 @@
 """Reading the data's moments, and what they say about each column."""
 
+import itertools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from gpupca.arrays import FLOAT32, DType, Floats, Positions, epsilon, to_host, working_precision
-from gpupca.errors import InputError, OptionError
+from gpupca.arrays import (
+    FLOAT32,
+    FLOAT64,
+    DType,
+    Floats,
+    Positions,
+    epsilon,
+    to_host,
+    working_precision,
+)
+from gpupca.errors import AccuracyError, InputError, OptionError
 from gpupca.options import Options
+from gpupca.passes.extremes import largest_deviations
 from gpupca.passes.missing import refuse_missing
 from gpupca.passes.moments import LEAST_WEIGHT, Moments, NotFiniteError, moments_pass
 from gpupca.passes.prepare import RowPreparation, choose_shift
 from gpupca.passes.reader import Reader
+from gpupca.passes.rounding import SAFE_SQUARES
 from gpupca.solvers.goal import PrecisionLostError
 
-# Squares outside these ranges come too near to overflow or to the denormal numbers.
-_FLOAT32_SQUARES = (1e-28, 1e28)
-_FLOAT64_SQUARES = (1e-280, 1e280)
+# Each read about a better mean gains about as many digits as float64 has.
+_MOST_READS = 4
+# Even within the tolerance, centring should not cost more than two digits.
+_MOST_CANCELLING = 150
+# A short calculation that should give a constant can be this many ε off.
+_ROUNDING_STEPS = 4
+
+
+class Covariance(NamedTuple):
+    matrix: Floats
+    """Before scaling; exactly 0 for a constant column."""
+    error: float
+    """The most that a correlation taken from it is off."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +54,11 @@ class Columns:
     """The columns that vary."""
     total_variance: float
     """After scaling."""
+    error: float
+    """The largest relative error among the variances of the columns."""
     data_epsilon: float
+    rounded_mean: Floats
+    """The mean, or 0 for integers, whose size says nothing of their rounding."""
 
     @property
     def mean(self) -> Floats:
@@ -41,6 +68,17 @@ class Columns:
     def rank(self) -> int:
         """The most variances that can be above zero."""
         return min(self.moments.rows - self.centred, len(self.live))
+
+    def covariance(self, tol: float) -> Covariance:
+        """A copy of what a full pass has formed. Some column must vary."""
+        moments, live = self.moments, self.live
+        rounding = moments.rounding.scaled(live, np.ones(len(live)))
+        error = rounding.of_correlations(moments.squares[live])
+        if error > tol and self.preparation.precision == FLOAT32:
+            raise PrecisionLostError("the correlations are lost in float32's rounding")
+        matrix = to_host(moments.scatter) / (moments.weight - 1)
+        matrix[self.variance == 0] = matrix[:, self.variance == 0] = 0
+        return Covariance(matrix, error)
 
     def shifted(self, slack: float, sparse: bool, skip_constant: bool) -> RowPreparation:
         """The preparation for later passes, now that the means are known."""
@@ -53,21 +91,20 @@ class Columns:
 def read_columns(reader: Reader, options: Options, fill: Floats | None, full: bool) -> Columns:
     """Run the first pass. With `full`, it also forms the covariance."""
     preparation = RowPreparation(reader.precision, options.missing == "drop", fill)
-    try:
-        moments = moments_pass(reader, preparation, options.center, full)
-    except NotFiniteError:
-        if options.missing == "error":
-            refuse_missing(reader)
-        raise _out_of_range(reader.precision, "The data has values too large") from None
-    moments = _require_rows(moments, options, reader.source.weighted)
-    variance = np.array(to_host(moments.scatter.diagonal() if full else moments.scatter))
-    variance /= moments.weight - 1
-    _check_range(reader, moments, options.scale)
+    moments, errors = _resolved_moments(reader, preparation, options, full)
+    squares = moments.squares
+    variance = squares / (moments.weight - 1)
 
     data_epsilon = epsilon(working_precision(reader.source.dtype))
+    rounded_mean = (moments.shift + moments.offset) * (reader.source.dtype.kind == "f")
+    varies = (variance > SAFE_SQUARES[FLOAT64][0]) & (squares > errors)
     # Scaling would blow a constant's rounding, as in 0.1 + 0.2 against 0.3, up to variance 1.
-    noise = (data_epsilon / 2 * (moments.shift + moments.offset)) ** 2 if options.scale else 0.0
-    varies = variance > np.maximum(noise, _FLOAT64_SQUARES[0])
+    rounding = data_epsilon * np.abs(rounded_mean)
+    faint = np.flatnonzero(varies & (variance <= np.square(rounding / 2)))
+    if options.scale and len(faint):
+        # So small a variance can also come from one rare row, or from the rows beside a heavy one.
+        reach = largest_deviations(reader, faint, rounded_mean[faint], preparation.drop_missing)
+        varies[faint] = reach > _ROUNDING_STEPS * rounding[faint]
     variance *= varies
     live = np.flatnonzero(varies)
     if options.scale:
@@ -83,8 +120,61 @@ def read_columns(reader: Reader, options: Options, fill: Floats | None, full: bo
         scale,
         live,
         total,
+        float((errors[live] / squares[live]).max(initial=0.0)),
         data_epsilon,
+        rounded_mean,
     )
+
+
+def _resolved_moments(
+    reader: Reader, preparation: RowPreparation, options: Options, full: bool
+) -> tuple[Moments, Floats]:
+    """The moments, and the errors of their squares.
+
+    The first rows give the shift, and a heavy row or a long drift can leave it so far from the mean
+    that centring cancels a variance. The data is then read again, about the mean just found.
+    """
+    for reads in itertools.count(1):
+        moments = _read_moments(reader, preparation, options, full)
+        squares, mean = moments.squares, moments.shift + moments.offset
+        errors = moments.rounding.of_diagonal(squares)
+        doubtful = errors > options.tol / 2 * squares
+        cancels = moments.rounding.magnitude > np.where(doubtful, 2, _MOST_CANCELLING) * squares
+        if not (doubtful | cancels).any():
+            return moments, errors
+        can_be_nearer = mean.astype(reader.precision) != moments.shift
+        if reads == _MOST_READS or not (cancels & can_be_nearer).any():
+            break
+        spread = np.sqrt((squares - errors).clip(0) / moments.weight)
+        shift = choose_shift(mean, spread, reader.precision, 0.0, reader.source.stored is not None)
+        preparation = replace(preparation, shift=shift)
+        # Two covariances at once would exceed the plan.
+        moments = replace(moments, scatter=None)
+    # What is lost even about the nearest number is less than the mean's own rounding.
+    constant = ~can_be_nearer & (squares <= errors) & (reader.precision == FLOAT64)
+    doubtful &= ~constant
+    if not doubtful.any():
+        return moments, errors
+    if reader.precision == FLOAT32:
+        raise PrecisionLostError("a column's variance is lost in float32's rounding")
+    raise AccuracyError(
+        f"The variance of column {reader.source.column_label(int(doubtful.argmax()))} cannot be "
+        f"resolved to tol={options.tol:g} in float64. Give a larger tol."
+    )
+
+
+def _read_moments(
+    reader: Reader, preparation: RowPreparation, options: Options, full: bool
+) -> Moments:
+    try:
+        found = moments_pass(reader, preparation, options.center, full, options.tol)
+    except NotFiniteError:
+        if options.missing == "error":
+            refuse_missing(reader)
+        raise _out_of_range(reader.precision, "The data has values too large") from None
+    moments = _require_rows(found, options, reader.source.weighted)
+    _check_range(reader, moments, options.scale)
+    return moments
 
 
 def _require_rows(moments: Moments | None, options: Options, weighted: bool) -> Moments:
@@ -105,8 +195,8 @@ def _require_rows(moments: Moments | None, options: Options, weighted: bool) -> 
 
 def _check_range(reader: Reader, moments: Moments, scaled: bool) -> None:
     narrow = reader.precision == FLOAT32
-    low, high = _FLOAT32_SQUARES if narrow else _FLOAT64_SQUARES
-    squares = moments.magnitude / moments.weight
+    low, high = SAFE_SQUARES[reader.precision]
+    squares = moments.rounding.magnitude / moments.weight
     if squares.max() > high:
         column = reader.source.column_label(int(squares.argmax()))
         raise _out_of_range(reader.precision, f"Column {column} has values too large")

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, Floats, epsilon, to_host
+from gpupca.arrays import FLOAT32, FLOAT64, epsilon, to_host
 from gpupca.options import TIGHTEST_TOL
+from gpupca.passes.rounding import Rounding
 from gpupca.planning.krylov_sizes import MATRIX_WIDTH, matrix_patience
 from gpupca.solvers.finish import orthonormal
 from gpupca.solvers.goal import Goal, PrecisionLostError, Spectrum, StalledError
@@ -17,14 +18,27 @@ from gpupca.solvers.verdict import certified
 
 def solve_exactly(operator: Operator, goal: Goal) -> Spectrum:
     formed = operator.form()
-    spectrum = _leading(operator, formed, goal)
+    return _certain(_leading(operator, formed, goal), operator, formed, goal)
+
+
+def solve_wholly(operator: Operator, goal: Goal) -> tuple[Spectrum, Spectrum]:
+    """The same, and every pair as far as the matrix resolves it."""
+    formed = operator.form()
+    whole = _decompose(operator, formed, operator.size)
+    return _certain(whole, operator, formed, goal), whole
+
+
+def _certain(spectrum: Spectrum, operator: Operator, formed: Formed, goal: Goal) -> Spectrum:
     result = certified(spectrum, operator, goal)
     if result is not None:
         return result
     if operator.reader.precision == FLOAT32:
         raise PrecisionLostError("the smallest variances kept are lost in float32's rounding")
-    whole = _decompose(operator, formed, Goal(operator.size, None, goal.tol))
-    refined = refine(whole, operator, formed.magnitude, goal)
+    if len(spectrum.values) < operator.size:
+        spectrum = _decompose(operator, formed, operator.size)
+        if (result := certified(spectrum, operator, goal)) is not None:
+            return result
+    refined = refine(spectrum, operator, formed.rounding.magnitude, goal)
     return refined._replace(vectors=orthonormal(refined.vectors))
 
 
@@ -32,11 +46,10 @@ def _leading(operator: Operator, formed: Formed, goal: Goal) -> Spectrum:
     """The pairs that the goal wants: by iteration if they are few of many, else directly."""
     patience = matrix_patience(operator.size, goal.count if goal.share is None else 1)
     if patience and operator.size > operator.backend.direct_eigh_size:
-        backend = operator.backend
         iteration = Iteration(
             lambda vectors: vectors @ formed.matrix,
             operator.size,
-            backend,
+            operator.backend.plain,
             FLOAT64,
             np.random.default_rng(0),
             patience,
@@ -44,33 +57,30 @@ def _leading(operator: Operator, formed: Formed, goal: Goal) -> Spectrum:
             step_rows=round(3 * operator.size**0.55),
         )
         # Far below the matrix's own rounding, so that the result is as good as a direct one.
-        tight = Goal(goal.count, goal.share, max(TIGHTEST_TOL / 4, formed.rounding / 1000))
+        tol = max(TIGHTEST_TOL / 4, epsilon(operator.reader.precision) / 500)
         try:
-            values, errors, vectors = iteration.run(tight, iteration.random_start(MATRIX_WIDTH))
+            values, errors, vectors = iteration.run(Goal(goal.count, goal.share, tol), MATRIX_WIDTH)
         except StalledError:
             pass
         else:
-            vectors = to_host(vectors)
-            return Spectrum(values, errors + _rounding_errors(values, vectors, formed), vectors)
-    return _decompose(operator, formed, goal)
+            return _with_rounding(Spectrum(values, errors, to_host(vectors)), formed.rounding)
+    return _decompose(operator, formed, goal.count)
 
 
-def _decompose(operator: Operator, formed: Formed, goal: Goal) -> Spectrum:
-    values, vectors = operator.backend.eigh(formed.matrix, goal.count)
-    count = goal.wanted(values, np.zeros(len(values))) or goal.count
-    vectors = np.ascontiguousarray(to_host(vectors[:count]))
-    return Spectrum(values[:count], _rounding_errors(values, vectors, formed), vectors)
+def _decompose(operator: Operator, formed: Formed, count: int) -> Spectrum:
+    """This many pairs, and those that follow if they come for nothing."""
+    values, vectors = operator.backend.eigh(formed.matrix, count)
+    vectors = np.ascontiguousarray(to_host(vectors))
+    return _with_rounding(Spectrum(values, np.zeros(len(values)), vectors), formed.rounding)
 
 
-def _rounding_errors(values: Floats, vectors: Array, formed: Formed) -> Floats:
-    """What rounding in the matrix and in its decomposition does to the value of each vector."""
-    size, own = vectors.shape[1], values[: len(vectors)]
-    # Independent errors in the entries move a lone value by this much ...
-    lone = formed.rounding * (np.square(vectors) @ formed.magnitude)
-    # ... and spread a cluster of m values over sqrt(m) times as much.
-    radius = lone * math.sqrt(size)
-    ascending = values[::-1]
-    cluster = ascending.searchsorted(own + radius, "right") - ascending.searchsorted(own - radius)
-    cluster += (own - radius <= values[-1]) * (size - len(values))
+def _with_rounding(spectrum: Spectrum, rounding: Rounding) -> Spectrum:
+    """Add what rounding in the matrix and in its decomposition does to each value."""
+    values, errors, vectors = spectrum
+    size = vectors.shape[1]
+    added = rounding.along(vectors, values)
+    if len(values) < size:
+        # Rounding may have pushed a larger value down among those that were not found.
+        added = np.maximum(added, values[-1] + rounding.beyond(vectors, values[-1]) - values)
     decomposition = (2 + math.sqrt(size)) * epsilon(FLOAT64) * values[0]
-    return np.asarray(lone * (1 + np.sqrt(cluster)) + formed.rounding * np.abs(own) + decomposition)
+    return Spectrum(values, errors + added + decomposition, vectors)

@@ -13,7 +13,7 @@ class Spectrum(NamedTuple):
 
     values: Floats
     errors: Floats
-    """Estimates of the absolute error of each value."""
+    """The most that each value is off."""
     vectors: Array
     """One row for each value."""
 

@@ -9,12 +9,14 @@ import numpy as np
 from gpupca.arrays import Array, DType, Floats
 from gpupca.backends import Backend
 from gpupca.planning.krylov_sizes import FLAT_EXTRA_STEPS, basis_capacity, cold_steps
-from gpupca.solvers.convergence import truncation_errors, unresolved_spread
+from gpupca.solvers.convergence import error_bounds, expected_errors, unresolved_spread
 from gpupca.solvers.goal import TOO_FLAT, Goal, Spectrum, StalledError
 from gpupca.solvers.krylov import KrylovBasis, Ritz
 
 # Closer than this, a run of values is taken as repeated: more steps would not separate it.
 _REPEATED = 1e-3
+# The bounds can be this much lower than their forecast.
+_WORTH_BOUNDING = 3.0
 
 
 @dataclass(frozen=True)
@@ -33,13 +35,14 @@ class Iteration:
     exhaustive: bool = False
     """Bring the residuals down to rounding, whatever the tolerance."""
 
-    def random_start(self, width: int) -> Array:
-        """Of variance 1. Uniform numbers serve as well as normal ones, and come much faster."""
-        uniform = self.rng.random((min(width, self.size), self.size), self.precision)
-        return (uniform - 0.5) * math.sqrt(12)
+    def random_basis(self, times: Callable[[Array], Array], width: int) -> KrylovBasis:
+        """Uniform numbers serve as well as normal ones, and come much faster."""
+        start = self.rng.random((min(width, self.size), self.size), self.precision) - 0.5
+        return KrylovBasis(times, start, self.backend, self.precision, self.rng)
 
-    def run(self, goal: Goal, start: Array) -> Spectrum:
-        basis = KrylovBasis(self.times, start, self.backend, self.precision, self.rng)
+    def run(self, goal: Goal, width: int) -> Spectrum:
+        """The start is always random: the bounds hold for no other."""
+        basis = self.random_basis(self.times, width)
         expected = goal.count if goal.share is None else 1
         unchecked = 0
         shortfalls: list[tuple[int, float]] = []
@@ -58,25 +61,23 @@ class Iteration:
             expected = count or likely_count(ritz.values, goal, basis.width)
             shortfall = math.inf
             if count is not None:
-                errors = truncation_errors(ritz, count, basis.width, step)
+                errors = expected_errors(ritz, count, basis.width)
                 shortfall = 0.0 if basis.is_complete else self._shortfall(ritz, errors, goal.tol)
-            if count is not None and shortfall <= 1:
-                spread = (
-                    None
-                    if basis.is_complete
-                    else unresolved_spread(ritz, count, basis.width, goal.tol)
-                )
-                if spread is None:
-                    errors += ritz.noise[:count]
-                    count = goal.wanted(ritz.values[:count], errors) or count
-                    return Spectrum(ritz.values[:count], errors[:count], basis.vectors(ritz, count))
-                if spread < _REPEATED:
-                    del basis
-                    return self.run(goal, self.random_start(count + 4))
+            shortfalls.append((step, shortfall))
+            if count is not None and shortfall <= _WORTH_BOUNDING:
+                spread = None
+                if not basis.is_complete:
+                    spread = unresolved_spread(ritz, count, basis.width, goal.tol)
+                    if spread is not None and spread < _REPEATED and shortfall <= 1:
+                        del basis
+                        return self.run(goal, max(count + 4, width))
+                    errors = error_bounds(ritz, count, basis.width, step)
+                    shortfall = self._shortfall(ritz, errors, goal.tol)
+                if spread is None and shortfall <= 1:
+                    return _result(basis, ritz, errors, goal)
             usual = cold_steps(expected, basis.width)
             if goal.share is not None and usual > step + self.patience:
                 raise StalledError(f"the share needs about {expected} components or more")
-            shortfalls.append((step, shortfall))
             # A flat spectrum starts slowly, so it is judged late if there is time for it.
             usual += FLAT_EXTRA_STEPS * (usual + 1.3 * FLAT_EXTRA_STEPS < self.patience)
             if step >= max(usual, self.patience / 4) and _steps_left(shortfalls) > self.patience:
@@ -101,6 +102,15 @@ class Iteration:
         )
         by_residual = (ritz.residuals[:count] / np.maximum(allowed_residual, noise)) ** 2
         return float(max(by_value.max(), by_residual.max()))
+
+
+def _result(basis: KrylovBasis, ritz: Ritz, errors: Floats, goal: Goal) -> Spectrum:
+    values = ritz.values[: len(errors)]
+    # Rounding may also have pushed a value from above the cut to below it.
+    pushed_down = (ritz.values + ritz.noise)[len(values) :].max(initial=-np.inf)
+    errors = errors + np.maximum(ritz.noise[: len(values)], pushed_down - values)
+    count = goal.wanted(values, errors) or len(values)
+    return Spectrum(values[:count], errors[:count], basis.vectors(ritz, count))
 
 
 def _steps_left(shortfalls: list[tuple[int, float]]) -> float:

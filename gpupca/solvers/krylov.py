@@ -15,6 +15,20 @@ from gpupca.backends import Backend
 from gpupca.solvers.goal import StalledError
 
 _ORTHOGONALISATION_ROUNDS = 6
+# A narrower block has too few pairs of entries to show its rounding. It is taken to round like the
+# block before it or, if it is the first, as badly as far means and repeated values can make it.
+_ROWS_TO_MEASURE = 8
+_WORST_EPSILONS = 500
+
+
+class Cycle(NamedTuple):
+    """The Ritz pairs at the end of a run of steps from the start, or from a restart."""
+
+    values: Floats
+    start: Floats
+    """Row i holds vector i's coordinates in the block that began the cycle."""
+    coupling: Floats
+    """Row i holds the coordinates of vector i's residual in the next block."""
 
 
 class Ritz(NamedTuple):
@@ -27,6 +41,10 @@ class Ritz(NamedTuple):
     """`‖Cv - λv‖` of each pair."""
     noise: Floats
     """The error of each value that comes from rounding."""
+    cycles: tuple[Cycle, ...]
+    """One for each restart, and last the present one."""
+    size: int
+    """The length of a vector."""
 
 
 class KrylovBasis:
@@ -50,8 +68,12 @@ class KrylovBasis:
         self._rows = backend.xp.empty((0, self.size), precision)
         self._projected = np.zeros((0, 0))
         self._noise = np.zeros(0)
+        self._relative_noise = _WORST_EPSILONS * epsilon(precision)
         self._recent = 0
+        self._first = slice(0, self.width)
         self._last = slice(0, 0)
+        self._cycles: list[Cycle] = []
+        self._residual: Array = None
         self._residual_gram = np.zeros((0, 0))
         start = backend.upload(start, precision)
         self._next = self._orthonormal(start, self._gram(start), 0.0)
@@ -84,7 +106,7 @@ class KrylovBasis:
         self._record(overlap)
         self._recent = block.start
 
-        self._residual_gram = self._gram(image)
+        self._residual, self._residual_gram = image, self._gram(image)
         room = self.size - self.count
         if room >= self.width:
             self._next = self._orthonormal(image, self._residual_gram, float(np.abs(overlap).max()))
@@ -96,13 +118,14 @@ class KrylovBasis:
     def ritz(self) -> Ritz:
         values, coordinates = self._backend.eigh(self._backend.upload(self._projected), self.count)
         coordinates = to_host(coordinates)
-        tail = coordinates[:, self._last]
-        squares = np.maximum(((tail @ self._residual_gram) * tail).sum(axis=1), 0.0)
-        residuals = np.zeros(self.count) if self.is_complete else np.sqrt(squares)
+        strengths, turn = np.linalg.eigh(self._residual_gram * (not self.is_complete))
+        coupling = coordinates[:, self._last] @ (turn * np.sqrt(strengths.clip(0)))
+        residuals = np.linalg.norm(coupling, axis=1)
         noise = np.sqrt(np.square(coordinates) @ np.square(self._noise))
         noise += (32 + 2 * math.sqrt(self.count)) * epsilon(self._precision) * np.abs(values)
         noise += (2 + math.sqrt(self.count)) * epsilon(FLOAT64) * values[0]
-        return Ritz(values, coordinates, residuals, noise)
+        cycle = Cycle(values, coordinates[:, self._first].copy(), coupling)
+        return Ritz(values, coordinates, residuals, noise, (*self._cycles, cycle), self.size)
 
     def vectors(self, ritz: Ritz, count: int) -> Array:
         """The first `count` Ritz vectors, on the device."""
@@ -111,6 +134,11 @@ class KrylovBasis:
 
     def restart(self, ritz: Ritz, keep: int) -> None:
         """Shrink the basis to its best `keep` vectors. The next block stays as it is."""
+        # Any basis of the residuals served so far, but the next cycle begins with this block.
+        residual = to_host(self._backend.matmul(self._residual, self._next.T))
+        coupling = ritz.coordinates[:, self._last] @ residual
+        self._cycles.append(ritz.cycles[-1]._replace(coupling=coupling))
+        self._first = slice(keep, keep + len(self._next))
         self._rows[:keep] = self.vectors(ritz, keep)
         self._noise = np.sqrt(np.square(ritz.coordinates[:keep]) @ np.square(self._noise))
         self._noise += epsilon(self._precision) * np.abs(ritz.values[:keep])
@@ -123,7 +151,12 @@ class KrylovBasis:
         # Without rounding this block would be symmetric, so its asymmetry measures the rounding
         # of the whole product, whatever the data, the BLAS and the device.
         asymmetry = np.linalg.norm(own - own.T) / max(1, len(own) - 1)
-        floor = epsilon(self._precision) * np.linalg.norm(overlap, axis=1) / math.sqrt(self.size)
+        sizes = np.linalg.norm(overlap, axis=1)
+        if len(own) >= _ROWS_TO_MEASURE:
+            self._relative_noise = float(asymmetry / max(sizes.mean(), 1e-300))
+        else:
+            asymmetry = max(asymmetry, self._relative_noise * sizes.max())
+        floor = epsilon(self._precision) * sizes / math.sqrt(self.size)
         self._noise = np.concatenate([self._noise, 4 * np.maximum(asymmetry, floor)])
         projected = np.zeros((self.count, self.count))
         projected[: block.start, : block.start] = self._projected

@@ -19,6 +19,7 @@ from gpupca.passes.prepare import ColumnPreparation
 from gpupca.passes.product import Products
 from gpupca.passes.reader import Reader
 from gpupca.passes.resident import Kept
+from gpupca.passes.rounding import Rounding
 from gpupca.passes.scatter import scatter_pass, scatter_slack
 from gpupca.solvers.columns import Columns
 from gpupca.solvers.finish import orthonormal
@@ -33,9 +34,7 @@ _PRODUCT_SLACK = 8.0
 
 class Formed(NamedTuple):
     matrix: Array
-    magnitude: Floats
-    rounding: float
-    """The error of `matrix[i, j]` relative to `sqrt(magnitude[i] * magnitude[j])`."""
+    rounding: Rounding
 
 
 class Operator(ABC):
@@ -76,9 +75,9 @@ class Operator(ABC):
     def _outward(self, vectors: Array) -> Array:
         """The transpose of `_inward`."""
 
-    def times(self, vectors: Array) -> Array:
+    def times(self, vectors: Array, plain: bool = False) -> Array:
         """One pass. The result is in float64, on the device."""
-        return self._outward(self._products.sandwich(self._inward(vectors)))
+        return self._outward(self._products.sandwich(self._inward(vectors), plain))
 
     def rotated(self, vectors: Floats, split: bool) -> tuple[Floats, Floats]:
         """One pass: the product with `vectors`, and this matrix in their basis."""
@@ -101,20 +100,14 @@ class Operator(ABC):
     @property
     def scale_rounding(self) -> float:
         """The relative error that every eigenvalue takes over from the columns' scales."""
-        columns = self.columns
-        if not columns.scaled:
-            return 0.0
-        centred = columns.variance[columns.live] * (columns.moments.weight - 1)
-        return columns.moments.rounding * float(
-            (columns.moments.magnitude[columns.live] / centred).max()
-        )
+        return self.columns.error if self.columns.scaled else 0.0
 
     def _flat_levels(self) -> tuple[Floats, Floats]:
         """The two limits of a zero eigenvalue, along each live column."""
         columns, live = self.columns, self.columns.live
         deviation = columns.scale[live] * math.sqrt(columns.total_variance)
         share = columns.variance[live] / deviation**2
-        size = share + (columns.mean[live] / deviation) ** 2
+        size = share + (columns.rounded_mean[live] / deviation) ** 2
         return (_ZERO_EPSILONS * columns.data_epsilon) ** 2 * size, _CANCELLED * share
 
 
@@ -143,8 +136,7 @@ class CovarianceOperator(Operator):
             matrix = matrix[self._live[:, None], self._live]
         matrix *= self._factor
         matrix *= self._factor[:, None]
-        magnitude = moments.magnitude[self.columns.live] * self._host_factor**2
-        return Formed(matrix, magnitude, moments.rounding)
+        return Formed(matrix, moments.rounding.scaled(self.columns.live, self._host_factor))
 
     def zero_level(self, vectors: Floats) -> Floats:
         by_rounding, by_cancelling = self._flat_levels()
@@ -192,13 +184,14 @@ class GramOperator(Operator):
         matrix, rounding = scatter_pass(self.reader, self._preparation, "columns", self.size)
         matrix, constant = self.backend.upload(matrix), self._constant
         matrix /= self._trace
-        magnitude = np.array(to_host(matrix.diagonal()))
+        rounding = rounding.scaled(np.arange(self.size), np.full(self.size, self._trace**-0.5))
         along = matrix @ constant
         along -= constant * (constant @ along / 2)
         matrix -= along[:, None] * constant
         matrix -= constant[:, None] * along
         # Centring spreads each row's rounding over all the rows.
-        return Formed(matrix, magnitude + magnitude.mean() / self.size, rounding)
+        magnitude = rounding.magnitude + rounding.magnitude.mean() / self.size
+        return Formed(matrix, replace(rounding, magnitude=magnitude))
 
     def zero_level(self, vectors: Floats) -> Floats:
         # These vectors do not tell which columns a flat direction lies in, so take the least.

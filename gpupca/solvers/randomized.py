@@ -8,19 +8,21 @@ import numpy as np
 from gpupca.arrays import FLOAT32, FLOAT64, to_host
 from gpupca.backends.threads import blas_limit
 from gpupca.planning import Route
+from gpupca.solvers.audit import AuditedProducts
 from gpupca.solvers.finish import orthonormal
+from gpupca.solvers.forecast import refuse_if_flat
 from gpupca.solvers.goal import Goal, PrecisionLostError, Spectrum, StalledError
 from gpupca.solvers.iteration import Iteration
 from gpupca.solvers.operators import Operator
-from gpupca.solvers.rehearsal import warm_start
 from gpupca.solvers.verdict import certified
 
 
 def solve_by_iteration(
     operator: Operator, goal: Goal, route: Route, seed: int | None, exhaustive: bool
 ) -> Spectrum:
+    audit = None if operator.backend.is_trusted else AuditedProducts(operator)
     iteration = Iteration(
-        operator.times,
+        audit or operator.times,
         operator.size,
         operator.backend,
         route.precision,
@@ -30,12 +32,15 @@ def solve_by_iteration(
         route.step_rows,
         exhaustive,
     )
-    leaves_room = replace(goal, tol=goal.tol - min(operator.scale_rounding, goal.tol / 2))
+    room = operator.scale_rounding + (0.0 if audit is None else goal.tol / 4)
+    leaves_room = replace(goal, tol=goal.tol - min(room, goal.tol / 2))
     with blas_limit.between_passes() if route.workers > 1 else nullcontext():
-        start = warm_start(iteration, operator, goal, route)
-        values, errors, vectors = iteration.run(leaves_room, start)
-        vectors = orthonormal(to_host(vectors).astype(FLOAT64))
-    result = certified(Spectrum(values, errors, vectors), operator, goal)
+        refuse_if_flat(iteration, operator, goal, route)
+        values, errors, vectors = iteration.run(leaves_room, route.width)
+        spectrum = Spectrum(values, errors, orthonormal(to_host(vectors).astype(FLOAT64)))
+    if audit is not None:
+        spectrum = audit.checked(spectrum, goal.tol)
+    result = certified(spectrum, operator, goal)
     if result is not None:
         return result
     fault = f"the smallest variances kept are lost in {route.precision}'s rounding"

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpupca.arrays import FLOAT64, Floats, epsilon
 from gpupca.errors import AccuracyError
+from gpupca.passes.rounding import float64_rounding
 from gpupca.solvers.goal import Goal, Spectrum
 from gpupca.solvers.operators import Operator
 from gpupca.solvers.verdict import certified, is_zero
@@ -19,6 +20,7 @@ _MOST_PASSES = 12
 _EPSILON = epsilon(FLOAT64)
 # What remains of a product's rounding when its leading bits are multiplied exactly.
 _SPLIT_GAIN = 2.0**-17
+_SUM_ROUNDING = float64_rounding(rows=1 << 20)
 
 
 def refine(whole: Spectrum, operator: Operator, magnitude: Floats, goal: Goal) -> Spectrum:
@@ -71,6 +73,8 @@ def _refined(
     sizes = np.sqrt(np.square(turn) @ (np.square(below) @ magnitude))
     errors = 2 * _EPSILON * (_SPLIT_GAIN if split else 1.0) * sizes * deviations
     errors += (16 + math.sqrt(len(values))) * _EPSILON * max(values[0], scatter.diagonal().max())
+    # The scatter is nearly diagonal, so its own sums round at the scale of each value.
+    errors += _SUM_ROUNDING * np.square(np.abs(turn) @ np.sqrt(scatter.diagonal().clip(0)))
     # The complement is exact only for values far below the known ones.
     coupling = np.abs(turn @ coupling)
     nearness = np.abs(values)[:, None] / np.maximum(np.abs(known - values[:, None]), 1e-300)

@@ -14,11 +14,19 @@ def certified(spectrum: Spectrum, operator: Operator, goal: Goal) -> Spectrum | 
     """The pairs to report, with flat directions set to zero, or None if any is in doubt."""
     errors = spectrum.errors + operator.scale_rounding * np.abs(spectrum.values)
     count = goal.wanted(spectrum.values, errors) or len(errors)
+    dropped = Spectrum(spectrum.values[count:], errors[count:], spectrum.vectors[count:])
     spectrum = Spectrum(spectrum.values, errors, spectrum.vectors).head(count)
+    # A value that is left out may truly be larger than one that is kept.
+    ceilings = dropped.values + dropped.errors
+    if len(ceilings) and ceilings.max() > (spectrum.values + spectrum.errors).min():
+        rival = ceilings[~is_zero(dropped, operator)].max(initial=0.0)
+        spectrum = spectrum._replace(errors=np.maximum(spectrum.errors, rival - spectrum.values))
     zero = is_zero(spectrum, operator)
     if not (zero | (spectrum.errors <= goal.tol * spectrum.values)).all():
         return None
-    return Spectrum(spectrum.values * ~zero, spectrum.errors * ~zero, spectrum.vectors)
+    # A view would keep the vectors that are left out alive in the model.
+    vectors = spectrum.vectors.copy() if len(ceilings) else spectrum.vectors
+    return Spectrum(spectrum.values * ~zero, spectrum.errors * ~zero, vectors)
 
 
 def is_zero(spectrum: Spectrum, operator: Operator) -> NDArray[np.bool_]:

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 import gpupca
 from gpupca.analysis import correlate, select
 from tests.analysis.support import frame, pca, standardised, table
+from tests.support.reference import reference
+from tests.support.spectra import with_variances
 
 
 def explained(by, of):
@@ -104,3 +106,12 @@ def test_bad_requests_are_refused():
         correlate(np.eye(3, 9000), memory="50MB")
     with pytest.raises(gpupca.InputError, match="'flat' is constant"):
         correlate(frame(table()).assign(flat=1.0), target="flat")
+
+
+@pytest.mark.parametrize("count", [80, 2])
+def test_ill_conditioned_float32_data(count):
+    data = with_variances(50_000, np.logspace(0, -8, 80), dtype=np.float32)
+    found = select(data, count, n_variables=70)
+    true = reference(data, scale=True).variances[: len(found.explained_variance)]
+    np.testing.assert_allclose(found.explained_variance, true, rtol=1e-4)
+    assert len(found.selected) == 70

@@ -24,6 +24,7 @@ def tall_solver(request):
 def as_if_large(monkeypatch):
     """Run small data as large data runs: in its own precision, on threads, in several blocks."""
     monkeypatch.setattr(problem, "_TRIVIAL_WORK", 0)
+    monkeypatch.setattr(plan, "_NARROW_SIZE", 0)
     monkeypatch.setattr(routes, "_SECONDS_PER_THREAD", 1e-9)
     monkeypatch.setattr(CPU, "block_bytes", 1 << 14)
     _forget_plans()

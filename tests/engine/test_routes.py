@@ -1,7 +1,9 @@
 """Which route is taken, and what it costs in passes, memory and threads."""
 
+import os
 import threading
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +17,6 @@ from gpupca.backends import host_memory
 from gpupca.backends.threads import blas_limit
 from gpupca.solvers.goal import Goal
 from gpupca.solvers.iteration import likely_count
-from tests.support.reference import assert_promise
 from tests.support.spectra import decaying
 
 
@@ -102,15 +103,6 @@ def test_the_covariance_takes_one_pass_with_scaling_and_reports_it():
     assert events[-1] == gpupca.Progress("covariance", 1, 1.0)
 
 
-@pytest.mark.parametrize("row", [700, 11_111, 19_999])
-def test_a_direction_outside_the_sample_is_found(row):
-    data = _harmonic(20_000, 400)
-    # This one row brings a variance just above the fifth.
-    data[row] += np.random.default_rng(row).standard_normal(400) * 30 * np.sqrt(20_000 / 400 / 4.7)
-    assert gpupca.plan(data, 5, solver="randomized", device="cpu").route.sample_stride > 1
-    assert_promise(gpupca.fit(data, 5, solver="randomized", device="cpu"), data)
-
-
 def test_a_flat_spectrum_is_seen_before_any_step_on_all_rows():
     data = np.random.default_rng(0).standard_normal((40_000, 700), np.float32)
     assert gpupca.plan(data, 3, device="cpu").solver == "randomized"
@@ -164,6 +156,18 @@ def test_the_blas_threads_are_restored_by_whichever_thread_leaves_last():
             other.submit(hold.__exit__, None, None, None).result()
             assert blas_limit.threads() == 2
         assert blas_limit.threads() == 2
+
+
+def test_a_child_forked_during_another_threads_fit_gets_its_blas_threads_back():
+    hold = blas_limit.single_threaded()
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        other.submit(hold.__enter__).result()
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            child = os.fork()
+        if not child:
+            os._exit(min(pool["num_threads"] for pool in threadpool_info()))
+        other.submit(hold.__exit__, None, None, None).result()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
 
 
 @pytest.mark.parametrize("share", [0.3, 0.5, 0.95])

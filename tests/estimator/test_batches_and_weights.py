@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from hypothesis import given, settings
@@ -131,3 +132,38 @@ def test_weights_that_sum_to_one_but_for_rounding_fit_nothing():
     pca = PCA(2).partial_fit(table(500, 4), sample_weight=np.full(500, 1.000001 / 500))
     with pytest.raises(NotFittedError):
         pca.transform(table(1, 4))
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array, pd.DataFrame])
+def test_an_empty_batch_changes_nothing(form):
+    data = np.random.default_rng(0).standard_normal((40, 5))
+    pca = PCA(2).partial_fit(form(data[:0]))
+    with pytest.raises(NotFittedError):
+        pca.transform(data)
+    for rows in (data[:20], data[:0], data[20:], data[:0]):
+        pca.partial_fit(form(rows), sample_weight=np.ones(len(rows)))
+    assert_exact(pca, data)
+    with pytest.raises(ValueError, match="4 features"):
+        pca.partial_fit(form(data[:0, :4]))
+
+
+def test_batches_of_integers_beyond_float64():
+    small = np.random.default_rng(0).integers(0, 100, (60, 3)) * [1, 2, 3]
+    pca = PCA()
+    for rows in np.split(small + 2**61 + 1, 3):
+        pca.partial_fit(rows)
+    assert_allclose(pca.explained_variance_, reference(small).variances, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "noise"), [("f4", 1), ("f4", 1e-3), ("f8", 1e-5), ("f8", 1e-9), ("f8", 0)]
+)
+@pytest.mark.parametrize("shape", [(20_000, 100), (300, 2000)])
+def test_the_noise_variance_keeps_the_promise(shape, dtype, noise):
+    rng = np.random.default_rng(0)
+    data = rng.integers(-9, 9, (shape[0], 5)) @ rng.integers(-9, 9, (5, shape[1]))
+    data = (data + noise * rng.standard_normal(shape)).astype(dtype)
+    pca = PCA(5).fit(data)
+    expected = reference(data).variances[5:].mean() if noise else 0
+    assert_allclose(pca.noise_variance_, expected, rtol=1e-4)
+    assert pca.components_.shape == (5, shape[1])

@@ -49,7 +49,7 @@ def check_block(backend, rows, width, precision, layout):
     assert_scatter(backend.scatter(shifted), centred, tolerance)
     size = tolerance * np.abs(centred).sum(axis=0)
     assert (np.abs(backend.column_sums(shifted).get() - centred.sum(axis=0)) <= size).all()
-    squares = backend.column_squares(shifted, FLOAT64).get()
+    squares = backend.column_moments(shifted)[1].get()
     np.testing.assert_allclose(squares, np.square(centred).sum(axis=0), rtol=1e-12)
     np.testing.assert_array_equal(backend.upload(shifted).get(), centred)
     np.testing.assert_array_equal(block.get(), values)
@@ -149,7 +149,7 @@ def test_tensor_cores_pass_their_checks_on_the_cards_that_use_them(backend):
         pytest.skip("this card's tensor cores are not used")
     block = Shifted(backend.upload(noise(2000, 300, FLOAT32)))
     assert backend.tensor_cores.suit(block)
-    assert backend.tensor_cores.scatter(block, backend.column_squares(block, FLOAT64)) is not None
+    assert_scatter(backend.scatter(block), block.values.get(), 6e-6)
 
 
 @pytest.mark.parametrize("size", [5, 200])

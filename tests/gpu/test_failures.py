@@ -50,13 +50,22 @@ def test_tensor_cores_that_fail_their_trial_are_not_used(card, simulated_backend
     assert card.calls["gemm float16"] == in_trial > 0
 
 
-def test_a_block_that_tensor_cores_get_wrong_is_done_again(card, simulated_backend):
+def test_tensor_cores_that_round_badly_on_the_data_give_way_to_float64(card, simulated_backend):
     assert simulated_backend.tensor_cores.pass_trial
     card.truncation = 1e-6
     card.calls.clear()
     model = fit()
     assert card.calls["gemm float16"] > 0
-    assert (model.diagnostics.passes, model.diagnostics.precision) == (1, "float32")
+    assert model.diagnostics.precision == "float64"
+    assert_promise(model, DATA)
+
+
+@pytest.mark.parametrize("lost_per_term", [9e-6 / 512, 1.1e-5 / 512], ids=["V100", "A100"])
+def test_tensor_cores_that_round_as_older_cards_do_are_used(card, lost_per_term):
+    card.truncation = lost_per_term
+    model = fit()
+    assert model.diagnostics.precision == "float32"
+    assert not card.calls["gemm float32"]
     assert_promise(model, DATA)
 
 
@@ -69,7 +78,9 @@ def test_no_route_hides_a_missing_value(gpu, width, value):
         fit(data)
 
 
-def test_out_of_memory_is_retried_with_smaller_blocks(card, simulated_backend):
+@pytest.mark.parametrize("allocator", [None, print], ids=["CuPy's pool", "RMM"])
+def test_out_of_memory_is_retried_with_smaller_blocks(card, simulated_backend, allocator):
+    card.allocator = allocator
     data = decaying(60_000, 30, dtype=np.float32)
     card.taken_by_others = card.memory - data.nbytes // 2
     model = fit(data)

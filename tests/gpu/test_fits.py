@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse
+from threadpoolctl import threadpool_limits
 
 import gpupca
 from gpupca.arrays import is_on_gpu
@@ -73,9 +74,11 @@ def test_torch_tensors_come_back_as_torch_tensors(real_gpu):
 def test_tall_data_on_the_gpu_is_neither_copied_nor_downloaded(card, simulated_backend):
     data = place(TALL, "cuda")
     card.peak = 0
+    simulated_backend.block_bytes = 1 << 16
     model = gpupca.fit(data, 3, solver="covariance")
-    assert model.diagnostics.passes == card.calls["narrow_scatter"] == 1
-    assert card.peak < 1.1 * TALL.nbytes
+    assert model.diagnostics.passes == 1
+    assert card.calls["narrow_scatter"] == -(-len(TALL) // 4096)
+    assert card.peak < 1.4 * TALL.nbytes
     assert card.downloaded < 0.02 * TALL.nbytes
 
 
@@ -127,7 +130,8 @@ def test_a_sparse_array_of_cupys_own(gpu):
 
 def test_sparse_blocks_stay_on_the_gpu_between_iterations(card, simulated_backend):
     model = gpupca.fit(SPARSE, 4, solver="randomized", device="cuda", tol=1e-10)
-    assert card.calls["spmm"] == 2 * (model.diagnostics.passes - 1) > 8
+    # The first pass finds the variances, and the last is the library's check.
+    assert card.calls["spmm"] == 2 * (model.diagnostics.passes - 2) > 8
     # Once for the variances, and once to stay.
     assert card.uploaded < 2.5 * 12 * SPARSE.nnz
 
@@ -180,6 +184,28 @@ def test_plans_for_an_h100(h100, shape, count, on_device, solver):
     source.device = "cuda:0" if on_device else "cpu"
     plan = gpupca.plan(source, count, device="cuda")
     assert (plan.solver, plan.route.resident) == (solver, False)
+
+
+def test_a_file_is_read_once_if_one_pass_will_do(h100):
+    source = DenseSource(np.broadcast_to(np.float32(0), (4_000_000, 256)))
+    source.in_memory = False
+    plan = gpupca.plan(source, 16, device="cuda")
+    assert (plan.solver, plan.passes, plan.route.resident) == ("covariance", 1, False)
+
+
+def test_a_decomposition_on_the_host_is_priced_as_the_hosts(h100):
+    machine = gpupca.plan(TALL, 3, device="cuda").machine
+    assert machine.decomposition_seconds(20_001) > 3 * machine.decomposition_seconds(20_000)
+
+
+def test_a_first_compile_must_be_repaid(card, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    data = np.broadcast_to(np.float32(0), (600_000, 1024))
+    with threadpool_limits(1):
+        assert 2.1 < gpupca.plan(data, 200, device="cpu").route.seconds < 7
+        assert "too small" in gpupca.plan(data, 200).reason
+        (tmp_path / "kernel.cubin").touch()
+        assert gpupca.plan(data, 200).device == "cuda:0"
 
 
 @pytest.mark.parametrize("condition", [1e2, 1e7, 1e12])

@@ -29,18 +29,17 @@ def _kernel(name: str, precision: DType) -> Any:
     return cupy.RawKernel(source(name, precision), name)
 
 
-def narrow_scatter(block: Shifted, card: Card) -> tuple[Array, Array]:
-    """The upper triangle of `block.T @ block`, and the column sums, in one read."""
+def narrow_scatter(block: Shifted, card: Card) -> Array:
+    """The upper triangle of `block.T @ block`, in one read."""
     rows, width = block.shape
     padded = round_up(width, 8)
     blocks = min(2 * card.multiprocessors, -(-rows // 512))
     products = cupy.zeros((blocks, padded, padded))
-    sums = cupy.empty((blocks * (_THREADS // padded), padded))
-    arguments = (*_describe(block), products, sums)
+    arguments = (*_describe(block), products)
     _kernel("narrow_scatter", block.dtype)((blocks,), (_THREADS,), arguments)
     upper = cupy.zeros((padded, padded))
     add_upper(products, upper)
-    return upper[:width, :width], sums.sum(axis=0)[:width]
+    return upper[:width, :width]
 
 
 def column_moments(block: Shifted, card: Card) -> tuple[Array, Array]:

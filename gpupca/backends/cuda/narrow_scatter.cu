@@ -1,5 +1,4 @@
-// The upper triangle of B^T B and the column sums of B = values - shift, in one read of up to 128
-// columns.
+// The upper triangle of B^T B, where B = values - shift, in one read of up to 128 columns.
 //
 // A thread block takes a stretch of rows, and stages a few at a time in shared memory. Each
 // thread holds one 8 x 8 tile of the triangle in registers. There are more threads than tiles, so
@@ -29,11 +28,10 @@ __device__ __forceinline__ void fetch(
     for (int i = 0; i < LOADS; ++i, from += step) next[i] = i < count ? *from : padding;
 }
 
-// With side = ceil(width / 8): `products` is blocks x (8 side) x (8 side) and starts as zeros;
-// `sums` is blocks x (THREADS / (8 side)) x (8 side).
+// With side = ceil(width / 8): `products` is blocks x (8 side) x (8 side) and starts as zeros.
 extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 2 : 1) narrow_scatter(
         const Real* __restrict__ values, long long rows, int width, long long row_step,
-        long long column_step, const Real* __restrict__ shift, double* products, double* sums) {
+        long long column_step, const Real* __restrict__ shift, double* products) {
     __shared__ Quad staged_quads[THREADS * LOADS / 4];
     Real* const staged = (Real*)staged_quads;
 
@@ -60,20 +58,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 2 : 1)
     const int group = thread / tiles;
     const Tile own = find_tile(thread % tiles, side);
     Real tile[8][8] = {}, next[LOADS];
-    double sum = 0;
     int chain = 0;
 
     fetch(next, from, lanes * row_step, count(), offset);
     while (left > 0) {
         if (fetches) {
-            Real stage_sum = 0;
 #pragma unroll
             for (int i = 0; i < LOADS; ++i) {
-                const Real value = next[i] - offset;
-                staged[(lane + i * lanes) * padded + column] = value;
-                stage_sum += value;
+                staged[(lane + i * lanes) * padded + column] = next[i] - offset;
             }
-            sum += stage_sum;
         }
         __syncthreads();
 
@@ -120,5 +113,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, sizeof(Real) == 4 ? 2 : 1)
             __syncthreads();
         }
     }
-    if (fetches) sums[(blockIdx.x * lanes + lane) * padded + column] = sum;
 }

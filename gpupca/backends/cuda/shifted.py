@@ -14,9 +14,8 @@ class Shifted:
         self.shift = shift
         self.shape: tuple[int, int] = values.shape
         self.dtype: DType = values.dtype
-        # Kernels leave here what they learn on the way, which saves reading the block again.
-        self.sums: Array = None
-        self.squares: Array = None
+        self.moments: tuple[Array, Array] | None = None
+        """The sums and the sums of squares of the columns, once they have been needed."""
 
     @cached_property
     def array(self) -> Array:

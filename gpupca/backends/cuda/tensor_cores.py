@@ -1,4 +1,4 @@
-"""`block.T @ block` of float32 values on tensor cores, checked as it runs.
+"""`block.T @ block` of float32 values on tensor cores.
 
 The block is split into two float16 arrays, H + L, and the product is HᵀH + HᵀL + LᵀH; LᵀL is below
 float32's rounding. See Ootomo and Yokota, "Recovering single precision accuracy from Tensor Cores"
@@ -20,9 +20,10 @@ LEAST_WIDTH = 256
 ROWS_PER_COLUMN = 4
 """With fewer rows than this, adding up the chains costs more than tensor cores save."""
 
-_CHAIN = 512
-# A model of Hopper's rounding predicts 2e-6 for such chains.
-_MOST_ERROR = 6e-6
+_CHAIN = 256
+# Published models of their rounding give such chains up to 3e-6 on the H100, and 6e-6 on the V100
+# and the A100. This limit only finds a broken product: each fit measures its own rounding.
+_MOST_ERROR = 1.2e-5
 # Tensor cores need rows that start at multiples of 16 bytes.
 _ALIGNMENT = 8
 
@@ -40,27 +41,22 @@ class TensorCores:
             and self.pass_trial
         )
 
-    def scatter(self, block: Shifted, squares: Array) -> Array | None:
-        """None if the diagonal misses `squares`, the columns' float64 sums of squares."""
-        product = self._product(block, squares)
-        agrees = cupy.abs(product.diagonal() - squares) <= _MOST_ERROR * squares
-        return product if agrees.all() else None
-
     @cached_property
     def pass_trial(self) -> bool:
         """Whether this card and its cuBLAS get every entry of a known product right."""
         rng = np.random.default_rng(0)
-        values = rng.standard_normal((2 * _CHAIN + 1, LEAST_WIDTH + 1), FLOAT32)
+        values = rng.standard_normal((4 * _CHAIN + 1, LEAST_WIDTH + 1), FLOAT32)
         # Correlated columns, whose sums grow and so show the rounding.
         values += values[:, :1].copy()
         exact = values.T.astype(np.float64) @ values.astype(np.float64)
         squares = exact.diagonal().copy()
         allowed = _MOST_ERROR * np.sqrt(np.outer(squares, squares))
         blocks = Shifted(cupy.asarray(values)), Shifted(cupy.asarray(values.T.copy()).T)
-        products = (self._product(block, cupy.asarray(squares)).get() for block in blocks)
+        products = (self.scatter(block, cupy.asarray(squares)).get() for block in blocks)
         return all((np.abs(product - exact) <= allowed).all() for product in products)
 
-    def _product(self, block: Shifted, squares: Array) -> Array:
+    def scatter(self, block: Shifted, squares: Array) -> Array:
+        """`squares` are the columns' sums of squares."""
         rows, width = block.shape
         # Powers of two that give each column a length just under 2^15, within float16's range.
         lengths = cupy.sqrt(squares) + 1e-30

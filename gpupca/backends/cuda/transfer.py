@@ -2,8 +2,10 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import cupy
@@ -12,22 +14,28 @@ import numpy as np
 
 from gpupca.arrays import Array
 from gpupca.backends.base import device_dtype
+from gpupca.errors import DeviceError
 
 # A power of two, because CuPy rounds pinned buffers up to one.
 STAGING_BYTES = 64 << 20
 # One thread fills a buffer far more slowly than the bus drains it.
 FILL_THREADS = min(8, os.cpu_count() or 1)
 _BYTES_PER_THREAD = 2 << 20
+# One line in this many is copied again by CuPy itself. A race or a wrong offset spoils a stretch.
+_CHECKED_STRIDE = 251
+_MOST_CHECKED_VALUES = 1 << 17
 
 
 class Upload(NamedTuple):
     array: Array
     arrived: Any
     """The event that ends the copy."""
+    compare: Callable[[], None]
 
     def wait(self) -> Array:
         """The array, for work that the current stream takes from now on. The host goes on."""
         cupy.cuda.get_current_stream().wait_event(self.arrived)
+        self.compare()
         return self.array
 
 
@@ -50,14 +58,20 @@ class Uploader:
         self._threads = ThreadPoolExecutor(FILL_THREADS, "gpupca-upload")
         # Copies may run ahead of their reader, and their targets must outlive them.
         self._targets: list[Array] = []
+        self._mismatches = cupy.zeros(())
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self._threads.shutdown()
         self._stream.synchronize()
         self._targets.clear()
+        mismatches, self._mismatches = self._mismatches, None
+        if failure is None and float(mismatches):
+            raise DeviceError(
+                "Data was changed on its way to the GPU. Run `gpupca doctor`, or use device='cpu'."
+            )
 
     def start(self, array: Array) -> Upload:
         """Begin to copy a dense array, keeping its dtype and the way that it lies."""
@@ -72,7 +86,16 @@ class Uploader:
             step = len(lines) if direct else max(1, STAGING_BYTES * len(lines) // target.nbytes)
             for first in range(0, len(lines), step):
                 self._copy(lines[first : first + step], target[first : first + step], direct)
-        return Upload(target.T if by_column else target, self._stream.record())
+        # From the last line backwards, since a faulty loop loses its tail.
+        checked = np.s_[:: -max(_CHECKED_STRIDE, lines.size // _MOST_CHECKED_VALUES)]
+        compare = partial(self._compare, np.array(lines[checked], target.dtype), target[checked])
+        return Upload(target.T if by_column else target, self._stream.record(), compare)
+
+    def _compare(self, expected: Array, found: Array) -> None:
+        expected = cupy.asarray(expected)
+        # NaN differs from itself.
+        differs = (found != expected) & ((found == found) | (expected == expected))
+        self._mismatches += differs.sum()
 
     def _copy(self, piece: Array, target: Array, direct: bool) -> None:
         slot = next(self._slots)

@@ -61,7 +61,8 @@ def _wrap(result, operands):
 
 
 def _matmul(left, right):
-    if card.current.tf32 and left.dtype == right.dtype == np.float32:
+    is_stacked = max(left.ndim, right.ndim) > 2
+    if card.current.tf32 and left.dtype == right.dtype == np.float32 and not is_stacked:
         left, right = ((x.view(np.int32) & -(1 << 13)).view(np.float32) for x in (left, right))
     return left @ right
 

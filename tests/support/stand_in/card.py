@@ -36,6 +36,8 @@ class Card:
         self.taken_by_others = 0
         """Bytes that another process takes after the free memory has been reported."""
         self.pool_limit = 0
+        self.allocator = None
+        """Another than CuPy's pool, as after importing cuDF. It raises a plain MemoryError."""
         self.capability = 90
         self.spoil_eigh = None
         """A function (values, vectors) -> (values, vectors), applied with no error raised."""
@@ -140,6 +142,8 @@ class Allocation:
             room = min(card.memory - card.taken_by_others, card.pool_limit or card.memory)
             if card.used + values.nbytes > room:
                 card.calls["out of memory"] += 1
+                if card.allocator:
+                    raise MemoryError("std::bad_alloc: out_of_memory")
                 raise OutOfMemoryError(values.nbytes, card.used)
             self.size = values.nbytes
             self.start, self.stop = np.lib.array_utils.byte_bounds(values)

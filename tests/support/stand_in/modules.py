@@ -80,6 +80,9 @@ class _Device:
 
 
 class _MemoryPool:
+    def malloc(self, size):
+        raise NotImplementedError("the stand-in's arrays allocate for themselves")
+
     def free_bytes(self):
         return 0
 
@@ -94,6 +97,9 @@ class _MemoryPool:
 
     def free_all_blocks(self):
         pass
+
+
+_POOL = _MemoryPool()
 
 
 class _Generator:
@@ -126,8 +132,9 @@ _CONTENTS = {
             np.cov, a, rowvar=rowvar, dtype=dtype
         ),
         "tri": lambda N, *, dtype=float: ndarray(np.tri(N, dtype=dtype)),
+        "fill_diagonal": lambda a, val: on_device(np.fill_diagonal, a, val, writes=a),
         "where": lambda condition, x, y: on_device(elementwise(np.where), condition, x, y),
-        "get_default_memory_pool": lambda: _MemoryPool(),
+        "get_default_memory_pool": lambda: _POOL,
         **{name: _ufunc(name) for name in _UFUNCS},
     },
     "cupy.cublas": {"syrk": libraries.syrk},
@@ -145,6 +152,7 @@ _CONTENTS = {
         "Event": card.Event,
         "Stream": card.Stream,
         "MemoryPool": _MemoryPool,
+        "get_allocator": lambda: card.current.allocator or _POOL.malloc,
         "get_current_stream": lambda: card.current.streams[-1],
         "get_cublas_handle": lambda: libraries.HANDLE,
     },

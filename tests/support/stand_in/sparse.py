@@ -97,9 +97,6 @@ class _Compressed(sparray):
         assert self.format == "csr", "this would make a transposed copy on the device"
         return self
 
-    def toarray(self):
-        return ndarray(self._on_host().toarray(order="C"))
-
     def __matmul__(self, other):
         matrix = self._on_host()
         card.current.calls["sparse @"] += 1
