@@ -113,6 +113,29 @@ def row_chunks(rows: int, columns: int, height: int, _: Path) -> Any:
     return rng.random((rows, columns), np.float32, chunks=(height, columns))
 
 
+def wide_with_target(rows: int, columns: int, folder: Path) -> Path:
+    data = np.random.default_rng(0).standard_normal((rows, columns), np.float32)
+    data[:, :2000] += data[:, :1]
+    np.save(folder / "data.npy", data)
+    return folder / "data.npy"
+
+
+def declared_wide(folder: Path) -> Path:
+    text = "%%MatrixMarket matrix coordinate real general\n3 300000000 1\n1 1 1.0\n"
+    (folder / "data.mtx").write_text(text, "ascii")
+    return folder / "data.mtx"
+
+
+def analyse(name: str, *arguments: Any, **options: Any) -> None:
+    getattr(gpupca.analysis, name)(*arguments, device="cpu", **options)
+
+
+def sparse_in_memory(_: Path) -> Any:
+    """Nearly all its entries lie in the last columns."""
+    return long_rows_last(200_000, 30_000, 400).T.tocsr()
+
+
+_REGRESS = partial(analyse, "regress", target=0)
 _GENOTYPES = partial(column_chunks, 500, 2_000_000, 10_000)
 _SPARSE = 2_000_000, 400, 20_000
 _ITERATE = partial(fit, solver="randomized", tol=0.1)
@@ -134,6 +157,11 @@ CASES = [
     Case(".csv.gz, the same after 1M rows", 200, partial(long_line, 200_000_000, 10**6), fit),
     Case(".csv.gz, a line of 30 MB after 1M rows", 200, partial(long_line, 30_000_000, 10**6), fit),
     Case(".csv.gz, one line of 30 MB", 200, partial(long_line, 30_000_000, 0), fit),
+    Case("CSR in memory, long columns last, gram", 150, sparse_in_memory, _GRAM),
+    Case("regress, 200 x 200,000", 500, partial(wide_with_target, 200, 200_000), _REGRESS),
+    Case("rank, .mtx that declares 3 x 300M", 200, declared_wide, partial(analyse, "rank")),
+    Case("interpret, the same", 200, declared_wide, partial(analyse, "interpret")),
+    Case("regress, the same", 200, declared_wide, _REGRESS),
 ]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from gpupca.analysis.covariance import WIDEST_MATRIX
 from gpupca.analysis.dataset import Dataset, kept_count, refuse_constant
 from gpupca.analysis.folds import FoldPass, Folds, Joint, column_of, complements, merged
-from gpupca.analysis.rows import first_rows, gather, linear_map, mapped_blocks
+from gpupca.analysis.rows import Linear, first_rows, gather, mapped_blocks
 from gpupca.api import fit
 from gpupca.arrays import (
     FLOAT32,
@@ -42,6 +42,7 @@ MOST_TRIED = 100
 """The most components that cross-validation tries when it goes through fits."""
 
 _NARROW = 256
+_STRIP_COLUMNS = 4096
 # Rounding may make up this share of a sum of squared errors.
 _ERROR_ROUNDING = 1e-2
 
@@ -345,13 +346,15 @@ class _Trained:
         self._n_samples, self._predictors = model.n_samples, predictors
         rank = int(np.count_nonzero(model.explained_variance))
         self._shares = model.explained_variance_ratio[:rank]
-        self._scoring = linear_map(model, model.components[:rank])
-        self._scoring.matrix[self.variance == 0] = 0
-        self._scoring.matrix[:] /= model.singular_values[:rank]
-        del model
+        # The model goes no further, so its largest array is put to use in place of a copy.
+        model.components.flags.writeable = True
+        directions = model.components[:rank]
+        directions *= (self.variance > 0) / model.scale
+        directions /= model.singular_values[:rank, None]
+        self._scoring = Linear(model.mean, np.sqrt(self.variance), directions.T, model.fill, True)
         self._means = dataset.means
         if dataset.options.memory is not None:
-            self._means["memory"] = max(1, dataset.budget - 2 * self._scoring.matrix.nbytes)
+            self._means["memory"] = max(1, dataset.budget - directions.nbytes)
 
         first = y[weights > 0][0]
         self._target_mean = float(first + np.average(y - first, weights=weights))
@@ -368,11 +371,16 @@ class _Trained:
         """What each component adds to the coefficients of the scores."""
 
     def path(self) -> Path:
+        """This overwrites the directions, so it must come last."""
+        steps = self._scoring.matrix.T
+        for start in range(0, steps.shape[1], _STRIP_COLUMNS):
+            strip = steps[:, start : start + _STRIP_COLUMNS]
+            strip[:] = self._steps @ strip
         return Path(
             mean=self._scoring.mean,
             variance=self.variance,
             fill=self._scoring.fill,
-            steps=self._steps @ self._scoring.matrix.T,
+            steps=steps,
             shares=self._shares,
             explained=np.square(self._slopes) / (self._squares or np.inf),
             target_mean=self._target_mean,

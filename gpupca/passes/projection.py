@@ -15,6 +15,7 @@ from gpupca.passes.prepare import Preparer
 from gpupca.passes.reader import Reader
 from gpupca.passes.work import computing
 from gpupca.sources import Block
+from gpupca.sources.stamp import unchanged
 
 _LONG_ROW = 1024
 # BLAS's threads spin for a tenth of a second after any call, and halve the speed of ours. So ours
@@ -127,7 +128,7 @@ def _project_in_memory(reader: Reader, projection: Projection) -> Array:
         result = backend.xp.empty((source.n_rows, width), projection.precision)
         reader.visit("projection", partial(_task, projection, result), length)
         return result
-    with computing(backend):
+    with unchanged(source.stamps), computing(backend):
         result = projection.on(backend)(whole)
     reader.tally.passes += 1
     reader.tally.finish("projection")

@@ -5,6 +5,8 @@ from gpupca.planning.setup import Setup
 from gpupca.sources import Axis
 
 _OVERHEAD_BYTES = 256 << 10
+# Sums are taken from a float64 copy of this much of a block.
+_TILE_BYTES = 1 << 20
 _BYTES_TO_FIND_MISSING = {"error": 1, "drop": 2, "mean": 28}
 
 
@@ -35,6 +37,9 @@ def _exact_bytes(setup: Setup) -> int:
     matrix = 8 * size**2
     each = matrix * (1 + setup.machine.spare_matrices) + size**2 * (32 if sparse else itemsize)
     each += _block_bytes(setup, setup.axis, scatter=True)
+    # Probing a product takes a quarter of its block, and a strip of the matrix.
+    each += min(setup.blocking().dense_length(scatter=True), setup.extent) * size * itemsize // 4
+    each += min(matrix, _TILE_BYTES)
     if sparse:
         each += 2 * min(setup.blocking().dense_length(scatter=True), setup.extent) * size * itemsize
     # The matrix, LAPACK's copy of it, its workspace of twice that, and the vectors.
@@ -68,7 +73,7 @@ def _block_bytes(setup: Setup, axis: Axis, scatter: bool = False) -> int:
     )
     cell_bytes += 3 * copies * max(problem.dtype.itemsize, 4)
     cell_bytes += setup.machine.spare_blocks * blocking.itemsize
-    return cells * cell_bytes + 32 * lines
+    return cells * cell_bytes + min(8 * cells, _TILE_BYTES) + 32 * lines
 
 
 def _result_bytes(setup: Setup, count: int) -> int:

@@ -17,6 +17,7 @@ from gpupca.solvers.columns import Columns, Covariance, read_columns
 from gpupca.solvers.exact import solve_exactly, solve_wholly
 from gpupca.solvers.finish import completed, fix_signs
 from gpupca.solvers.goal import Goal, Spectrum
+from gpupca.solvers.large_integers import errors_from_reading
 from gpupca.solvers.operators import CovarianceOperator, GramOperator, Operator
 from gpupca.solvers.randomized import solve_by_iteration
 from gpupca.sources import Source
@@ -100,9 +101,10 @@ def _solution(
     components = completed(found, columns.live, n_columns, count)
     fix_signs(components)
     zeros = np.zeros(count - len(values))
-    return Solution(
-        components, np.append(values, zeros), np.append(errors, zeros), columns, everything
-    )
+    shares, errors = np.concatenate([values, zeros]), np.concatenate([errors, zeros])
+    room = options.tol * shares - errors
+    errors += errors_from_reading(reader.source, columns, components, shares, room)
+    return Solution(components, shares, errors, columns, everything)
 
 
 def _operator(route: Route, reader: Reader, columns: Columns) -> Operator:

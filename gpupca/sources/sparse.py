@@ -32,9 +32,12 @@ class SparseSource(SliceableSource):
 
     def row_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
         matrix = self._matrix.get()
-        limit = entry_limit(length, matrix.nnz, self.n_rows)
-        for first, last in cuts(matrix.indptr[start : stop + 1], length, limit):
-            yield slice(start + first, start + last)
+        return by_entries(matrix.indptr[start : stop + 1], start, length, matrix.nnz, self.n_rows)
+
+    def column_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
+        if length >= self.n_columns:
+            return super().column_stretches(start, stop, length)
+        return column_cuts(self, self._matrix.column_entries(), start, stop, length)
 
     def read_stored(self, rows: slice, columns: slice | Positions) -> Array:
         values = _row_view(self._matrix.get(), rows)
@@ -51,6 +54,7 @@ class _CanonicalOnFirstUse:
     def __init__(self, matrix: Array) -> None:
         self.given = self._matrix = matrix
         self._lock = threading.Lock()
+        self._column_entries: Positions | None = None
         self.is_canonical = matrix.format == "csr" and bool(matrix.has_canonical_format)
 
     def get(self) -> Array:
@@ -60,6 +64,30 @@ class _CanonicalOnFirstUse:
                 self._matrix.sum_duplicates()
                 self.is_canonical = True
         return self._matrix
+
+    def column_entries(self) -> Positions:
+        matrix = self.get()
+        with self._lock:
+            if self._column_entries is None:
+                # Unlike `bincount`, this makes no wider copy of the indices.
+                self._column_entries = np.zeros(matrix.shape[1], np.intp)
+                np.add.at(self._column_entries, matrix.indices, 1)
+            return self._column_entries
+
+
+def column_cuts(
+    source: SliceableSource, entries: Positions, start: int, stop: int, length: int
+) -> Iterator[slice]:
+    """The columns of each block, where `entries` counts those of every stored column."""
+    counts = (entries if source.positions is None else entries[source.positions])[start:stop]
+    pointers = np.concatenate([[0], counts.cumsum()])
+    return by_entries(pointers, start, length, source.stored or 0, source.n_columns)
+
+
+def by_entries(pointers: Array, top: int, length: int, stored: int, lines: int) -> Iterator[slice]:
+    """Stretches of the rows or columns from `top`: shorter where they are fuller than usual."""
+    for first, last in cuts(pointers, length, entry_limit(length, stored, lines)):
+        yield slice(top + first, top + last)
 
 
 def cuts(pointers: Array, most_lines: int, most_entries: int) -> Iterator[tuple[int, int]]:

@@ -83,18 +83,19 @@ class SpillSource(SliceableSource):
         if self.stored is None:
             yield from super().row_stretches(start, stop, length)
             return
+        from gpupca.sources.sparse import by_entries
+
         window = length * max(1, _POINTERS_AT_A_TIME // length)
         for top in range(start, stop, window):
             pointers = self._pointers.read(top, min(stop, top + window) + 1)
-            yield from _by_entries(pointers, top, length, self.stored, self.n_rows)
+            yield from by_entries(pointers, top, length, self.stored, self.n_rows)
 
     def column_stretches(self, start: int, stop: int, length: int) -> Iterator[slice]:
         if self.stored is None:
             return super().column_stretches(start, stop, length)
-        every = self._column_entries
-        counts = (every if self.positions is None else every[self.positions])[start:stop]
-        pointers = np.concatenate([[0], counts.cumsum()])
-        return _by_entries(pointers, start, length, self.stored, self.n_columns)
+        from gpupca.sources.sparse import column_cuts
+
+        return column_cuts(self, self._column_entries, start, stop, length)
 
     def read_stored(self, rows: slice, columns: slice | Positions) -> Array:
         start, stop, _ = rows.indices(self.n_rows)
@@ -157,11 +158,3 @@ class SpillSource(SliceableSource):
     def _with_weights(self, block: Block) -> Block:
         stop = block.start + block.values.shape[0]
         return block._replace(weights=self._weights.read(block.start, stop))
-
-
-def _by_entries(pointers: Array, top: int, length: int, stored: int, lines: int) -> Iterator[slice]:
-    """Stretches of the rows or columns from `top`: shorter where they are fuller than usual."""
-    from gpupca.sources.sparse import cuts, entry_limit
-
-    for first, last in cuts(pointers, length, entry_limit(length, stored, lines)):
-        yield slice(top + first, top + last)

@@ -1,6 +1,7 @@
 """Rows as they come, on which a sample, a first block or a usual case would mislead."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
@@ -121,3 +122,23 @@ def test_extended_precision(solver):
     small, data = ticks()
     model = gpupca.fit(data.astype(np.longdouble), 2, solver=solver)
     assert_allclose(model.explained_variance, np.linalg.eigvalsh(np.cov(small.T))[:1:-1], 1e-4)
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv", "parquet"])
+def test_a_table_that_rounds_its_integers_is_refused_only_if_that_matters(kind, tmp_path):
+    def fit(frame, **options):
+        path = tmp_path / f"table.{kind}"
+        if kind != "frame":
+            getattr(frame, f"to_{kind}")(path, index=False)
+        return gpupca.fit(frame if kind == "frame" else path, columns=list(frame), **options)
+
+    small, data = ticks()
+    frame = pd.DataFrame({"sent": data[:, 0], "size": small[:, 1] / 7, "seen": data[:, 3]})
+    with pytest.raises(gpupca.AccuracyError, match=r"'se(nt|en)' .* nearest 256.* first value"):
+        fit(frame)
+    frame[["sent", "seen"]] -= frame[["sent", "seen"]].iloc[0]
+    assert_promise(fit(frame), frame.to_numpy())
+
+    exact = frame.to_numpy()[:, :2] * [10**9, 1]
+    frame = frame[["sent", "size"]].assign(sent=frame["sent"] * 10**9 + 2**60 + 1)
+    assert_promise(fit(frame, scale=True), exact + np.array([2.0**60, 0]), scale=True)

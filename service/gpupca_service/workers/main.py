@@ -59,7 +59,7 @@ def main() -> None:
     except GpupcaError as error:
         return channel.send("broken", str(error))
     channel.send("ready")
-    # A worker that has lost its cluster leaves, and its successor connects again.
+    # A worker that has lost its cluster or its GPU leaves, and its successor starts afresh.
     while workplace.is_usable():
         try:
             order = tasks.Order(**json.loads(channel.orders.get(timeout=_CHECK_SECONDS)))
@@ -76,7 +76,7 @@ def main() -> None:
             if problem.kind == "internal":
                 logs.log.exception("task failed")
             channel.send("failed", [problem.kind, order.public(problem.document()["detail"])])
-    logs.record("the connection to the scheduler was lost")
+    logs.record("the connection to the scheduler, or the GPU, was lost")
     os._exit(1)
 
 

@@ -106,6 +106,8 @@ def _run_job(order: Order, workplace: Workplace, source: Any, progress: Any) -> 
     else:
         options = _fit_options(order, source) | workplace.options(body["options"]["device"])
         model, memory = gpupca.fit(source, **options, progress=progress), options["memory"]
+        if model.diagnostics.device == "cpu" and options["device"] == "auto":
+            workplace.check_gpu()
         how = replace(
             model.diagnostics,
             device=workplace.name_of(model.diagnostics.device),

@@ -8,7 +8,7 @@ import numpy as np
 
 import gpupca
 from gpupca.doctor import find_gpus
-from gpupca.errors import DeviceError
+from gpupca.errors import DeviceError, MemoryBudgetError
 from gpupca.scheduler import connect
 
 # What the first job on a file would otherwise wait for.
@@ -26,6 +26,7 @@ class Workplace:
         self._scheduler = scheduler
         self._sees_gpu = bool(os.environ.get("CUDA_VISIBLE_DEVICES"))
         self._client: Any = None
+        self._gpu_works = True
         for module in _WARM_MODULES:
             import_module(module)
         gpupca.fit(np.eye(3), device="cpu")
@@ -35,7 +36,17 @@ class Workplace:
             self._connect()
 
     def is_usable(self) -> bool:
-        return self._client is None or self._client.status == "running"
+        return self._gpu_works and (self._client is None or self._client.status == "running")
+
+    def check_gpu(self) -> None:
+        """After a job that ended on the CPU: a failure can spoil CUDA for the rest of a process."""
+        if self.device.startswith("cuda"):
+            try:
+                gpupca.fit(np.eye(3), device="cuda")
+            except DeviceError:
+                self._gpu_works = False
+            except MemoryBudgetError:
+                pass  # Another process holds its memory for now.
 
     @property
     def client(self) -> Any:
