@@ -76,7 +76,7 @@ class Rounding:
         return float(error)
 
     def of_diagonal(self, centred: Floats) -> Floats:
-        """The most that each entry of the diagonal is off. It is always summed in float64."""
+        """The most that each entry of the diagonal is off. It must have been summed in float64."""
         spread = np.sqrt(self.magnitude)
         return np.asarray(self.of_sums * self.magnitude + self._from_values(spread, centred))
 

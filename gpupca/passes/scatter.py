@@ -30,15 +30,21 @@ def scatter_slack(precision: DType) -> float:
 class ScatterSum:
     """Adds up `BᵀB`, or only its diagonal, over blocks B, and the weighted sums of their columns.
 
-    Only the products of two different columns are taken in the blocks' own precision.
+    Only the products of two different columns are taken in the blocks' own precision. Without
+    `with_moments`, so are the squares, and there are no sums.
     """
 
-    def __init__(self, backend: Backend, width: int, full: bool, piece_length: int) -> None:
+    def __init__(
+        self, backend: Backend, width: int, full: bool, piece_length: int, with_moments: bool = True
+    ) -> None:
+        self._with_moments = with_moments
         self._backend = backend
         self._full = full
         self._piece_length = piece_length
         self._prober: Prober | None = None
-        self._audit = None if backend.is_trusted else MomentAudit(backend, width)
+        self._audit = (
+            MomentAudit(backend, width) if with_moments and not backend.is_trusted else None
+        )
         self._precision = FLOAT64
         self._blocks = 0
         self._of_sums = self._of_values = 0.0
@@ -84,7 +90,9 @@ class ScatterSum:
         backend = self._backend
         probed = block.dtype == FLOAT32 or not backend.is_trusted
         product = backend.scatter(block) if self._full else None
-        if product is None or probed:
+        if product is not None and not self._with_moments:
+            sums, squares = 0.0, product.diagonal().astype(FLOAT64)
+        elif product is None or probed:
             sums, squares = backend.column_moments(block, roots)
         else:
             sums, squares = backend.column_sums(block, roots), product.diagonal()
@@ -136,7 +144,7 @@ def _task(
     blocks: Iterator[Block],
     backend: Backend,
 ) -> Scatter:
-    products = ScatterSum(backend, width, True, piece_length)
+    products = ScatterSum(backend, width, True, piece_length, with_moments=False)
     for prepared in preparation(blocks, backend):
         products.add(prepared)
     return products.finish()

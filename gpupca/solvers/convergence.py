@@ -45,7 +45,7 @@ def expected_errors(ritz: Ritz, count: int, width: int) -> Floats:
 
 
 def error_bounds(ritz: Ritz, count: int, width: int, steps: int) -> Floats:
-    """How far each of the first `count` eigenvalues can lie above its Ritz value.
+    """How far the first `count` eigenvalues, and the next, can lie above their Ritz values.
 
     The bounds rest on a level above which every eigenvalue has a Ritz value of its own.
     """
@@ -66,8 +66,8 @@ def error_bounds(ritz: Ritz, count: int, width: int, steps: int) -> Floats:
     levels = np.append(levels[levels > floor], floor)
     above = np.searchsorted(-ritz.values, -levels)
     levels = levels[np.append(reach, -np.inf)[above] <= levels]
-    if not np.isfinite(levels).any():
-        return np.full(count, np.inf)
+    if not np.isfinite(levels).any() or known == count:
+        return np.full(count + 1, np.inf)
 
     # Temple's simple bound picks the level, for Lehmann's to work from.
     levels = np.sort(levels)[: 4 * width, None]
@@ -75,7 +75,8 @@ def error_bounds(ritz: Ritz, count: int, width: int, steps: int) -> Floats:
     ceilings = np.sort(np.where(values > levels, values + residuals**2 / gaps, levels), axis=1)
     kept = np.abs(values[:count]).clip(1e-300)
     level = levels[(ceilings[:, ::-1][:, :count] / kept).max(axis=1).argmin(), 0]
-    return _MARGIN * (_lehmann_ceilings(ritz, known + 2 * width, level)[:count] - values[:count])
+    ceilings = _lehmann_ceilings(ritz, known + 2 * width, level)
+    return _MARGIN * (ceilings[:known] - values)[: count + 1]
 
 
 def _reach(ritz: Ritz) -> Floats:

@@ -59,28 +59,33 @@ def _leading(operator: Operator, formed: Formed, goal: Goal) -> Spectrum:
         # Far below the matrix's own rounding, so that the result is as good as a direct one.
         tol = max(TIGHTEST_TOL / 4, epsilon(operator.reader.precision) / 500)
         try:
-            values, errors, vectors = iteration.run(Goal(goal.count, goal.share, tol), MATRIX_WIDTH)
+            found, next_ceiling = iteration.run(Goal(goal.count, goal.share, tol), MATRIX_WIDTH)
         except StalledError:
             pass
         else:
-            return _with_rounding(Spectrum(values, errors, to_host(vectors)), formed.rounding)
-    return _decompose(operator, formed, goal.count)
+            found = found._replace(vectors=to_host(found.vectors))
+            return _with_rounding(found, next_ceiling, formed.rounding)
+    # One more pair shows the gap below those that are kept.
+    return _decompose(operator, formed, min(goal.count + 1, operator.size))
 
 
 def _decompose(operator: Operator, formed: Formed, count: int) -> Spectrum:
     """This many pairs, and those that follow if they come for nothing."""
     values, vectors = operator.backend.eigh(formed.matrix, count)
     vectors = np.ascontiguousarray(to_host(vectors))
-    return _with_rounding(Spectrum(values, np.zeros(len(values)), vectors), formed.rounding)
+    return _with_rounding(
+        Spectrum(values, np.zeros(len(values)), vectors), values[-1], formed.rounding
+    )
 
 
-def _with_rounding(spectrum: Spectrum, rounding: Rounding) -> Spectrum:
+def _with_rounding(spectrum: Spectrum, next_ceiling: float, rounding: Rounding) -> Spectrum:
     """Add what rounding in the matrix and in its decomposition does to each value."""
     values, errors, vectors = spectrum
     size = vectors.shape[1]
     added = rounding.along(vectors, values)
     if len(values) < size:
         # Rounding may have pushed a larger value down among those that were not found.
-        added = np.maximum(added, values[-1] + rounding.beyond(vectors, values[-1]) - values)
+        ceiling = min(next_ceiling, values[-1] + errors[-1])
+        added = np.maximum(added, ceiling + rounding.beyond(vectors, ceiling) - values)
     decomposition = (2 + math.sqrt(size)) * epsilon(FLOAT64) * values[0]
     return Spectrum(values, errors + added + decomposition, vectors)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,19 @@ from gpupca.solvers.krylov import KrylovBasis, Ritz
 _REPEATED = 1e-3
 # The bounds can be this much lower than their forecast.
 _WORTH_BOUNDING = 3.0
+
+
+class Converged(NamedTuple):
+    spectrum: Spectrum
+    next_ceiling: float
+    """The most that the largest of the other eigenvalues can be."""
+
+
+class _Check(NamedTuple):
+    step: int
+    shortfall: float
+    residual: float
+    """The largest among the wanted pairs, relative to its value."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +54,12 @@ class Iteration:
         start = self.rng.random((min(width, self.size), self.size), self.precision) - 0.5
         return KrylovBasis(times, start, self.backend, self.precision, self.rng)
 
-    def run(self, goal: Goal, width: int) -> Spectrum:
+    def run(self, goal: Goal, width: int) -> Converged:
         """The start is always random: the bounds hold for no other."""
         basis = self.random_basis(self.times, width)
         expected = goal.count if goal.share is None else 1
         unchecked = 0
-        shortfalls: list[tuple[int, float]] = []
+        history: list[_Check] = []
         for step in range(1, 2 * self.patience + 9):
             capacity = self._capacity(expected, basis.width)
             basis.reserve(capacity)
@@ -59,28 +73,29 @@ class Iteration:
             ritz = basis.ritz()
             count = goal.wanted(ritz.values, ritz.noise)
             expected = count or likely_count(ritz.values, goal, basis.width)
-            shortfall = math.inf
+            shortfall = residual = math.inf
+            if count is not None and basis.is_complete:
+                return _result(basis, ritz, np.zeros(count + 1), goal)
             if count is not None:
                 errors = expected_errors(ritz, count, basis.width)
-                shortfall = 0.0 if basis.is_complete else self._shortfall(ritz, errors, goal.tol)
-            shortfalls.append((step, shortfall))
+                shortfall = self._shortfall(ritz, errors, goal.tol)
+                residual = float((ritz.residuals[:count] / np.abs(ritz.values[:count])).max())
+            history.append(_Check(step, shortfall, residual))
             if count is not None and shortfall <= _WORTH_BOUNDING:
-                spread = None
-                if not basis.is_complete:
-                    spread = unresolved_spread(ritz, count, basis.width, goal.tol)
-                    if spread is not None and spread < _REPEATED and shortfall <= 1:
-                        del basis
-                        return self.run(goal, max(count + 4, width))
-                    errors = error_bounds(ritz, count, basis.width, step)
-                    shortfall = self._shortfall(ritz, errors, goal.tol)
-                if spread is None and shortfall <= 1:
-                    return _result(basis, ritz, errors, goal)
+                spread = unresolved_spread(ritz, count, basis.width, goal.tol)
+                if spread is None:
+                    bounds = error_bounds(ritz, count, basis.width, step)
+                    if self._shortfall(ritz, bounds[:count], goal.tol) <= 1:
+                        return _result(basis, ritz, bounds, goal)
+                elif spread < _REPEATED and shortfall <= 1:
+                    del basis
+                    return self.run(goal, count + 4)
             usual = cold_steps(expected, basis.width)
             if goal.share is not None and usual > step + self.patience:
                 raise StalledError(f"the share needs about {expected} components or more")
             # A flat spectrum starts slowly, so it is judged late if there is time for it.
             usual += FLAT_EXTRA_STEPS * (usual + 1.3 * FLAT_EXTRA_STEPS < self.patience)
-            if step >= max(usual, self.patience / 4) and _steps_left(shortfalls) > self.patience:
+            if step >= max(usual, self.patience / 4) and _steps_left(history) > self.patience:
                 break
             if is_full and self._capacity(expected, basis.width) <= capacity:
                 basis.restart(ritz, min((expected + capacity) // 2, capacity - 2 * basis.width))
@@ -104,21 +119,30 @@ class Iteration:
         return float(max(by_value.max(), by_residual.max()))
 
 
-def _result(basis: KrylovBasis, ritz: Ritz, errors: Floats, goal: Goal) -> Spectrum:
-    values = ritz.values[: len(errors)]
+def _result(basis: KrylovBasis, ritz: Ritz, bounds: Floats, goal: Goal) -> Converged:
+    found = len(bounds) - 1
+    values = ritz.values[:found]
     # Rounding may also have pushed a value from above the cut to below it.
-    pushed_down = (ritz.values + ritz.noise)[len(values) :].max(initial=-np.inf)
-    errors = errors + np.maximum(ritz.noise[: len(values)], pushed_down - values)
-    count = goal.wanted(values, errors) or len(values)
-    return Spectrum(values[:count], errors[:count], basis.vectors(ritz, count))
+    pushed_down = (ritz.values + ritz.noise)[found:].max(initial=-np.inf)
+    errors = bounds[:found] + np.maximum(ritz.noise[:found], pushed_down - values)
+    count = goal.wanted(values, errors) or found
+    ceiling = np.append(values + errors, pushed_down + bounds[found])[count:].max()
+    spectrum = Spectrum(values[:count], errors[:count], basis.vectors(ritz, count))
+    return Converged(spectrum, float(ceiling))
 
 
-def _steps_left(shortfalls: list[tuple[int, float]]) -> float:
-    """If the shortfall goes on falling as it has over the later half of the steps."""
-    (first, before), (last, now) = shortfalls[(len(shortfalls) - 1) // 2], shortfalls[-1]
-    if now <= 1 or first == last or math.isinf(before):
+def _steps_left(history: list[_Check]) -> float:
+    """If the errors fall as the squared residuals have over the later half of the steps.
+
+    The errors themselves are a poor guide, since they jump whenever a gap opens or closes.
+    """
+    before, now = history[(len(history) - 1) // 2], history[-1]
+    if now.shortfall <= 1 or before.step == now.step or math.isinf(before.shortfall):
         return 0.0
-    return (last - first) * math.log(now) / math.log(before / now) if now < before else math.inf
+    if not 0 < now.residual < before.residual:
+        return math.inf
+    rate = 2 * math.log(before.residual / now.residual) / (now.step - before.step)
+    return math.log(now.shortfall) / rate
 
 
 def likely_count(values: Floats, goal: Goal, width: int) -> int:

@@ -36,7 +36,7 @@ def solve_by_iteration(
     leaves_room = replace(goal, tol=goal.tol - min(room, goal.tol / 2))
     with blas_limit.between_passes() if route.workers > 1 else nullcontext():
         refuse_if_flat(iteration, operator, goal, route)
-        values, errors, vectors = iteration.run(leaves_room, route.width)
+        values, errors, vectors = iteration.run(leaves_room, route.width).spectrum
         spectrum = Spectrum(values, errors, orthonormal(to_host(vectors).astype(FLOAT64)))
     if audit is not None:
         spectrum = audit.checked(spectrum, goal.tol)

@@ -26,7 +26,8 @@ def test_rivals_of_the_last_value(power, count):
         rivals = 1 + 10 ** np.random.default_rng(seed).uniform(-4.3, -1, 1 + seed % 4)
         values[-len(rivals) :] = values[count - 1] * rivals
         values = np.sort(values)[::-1] / values.sum()
-        found = iteration(values, seed).run(Goal(count, None, 1e-4), 8)
+        found, next_ceiling = iteration(values, seed).run(Goal(count, None, 1e-4), 8)
+        assert values[count] <= next_ceiling
         assert (values[:count] - found.values <= found.errors).all()
         assert (found.errors <= 1e-4 * found.values).all()
 
