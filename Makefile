@@ -24,8 +24,9 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# OpenBLAS's idle threads would otherwise spin on the cores that the other test processes need.
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # Where these two variables pin an older BLAS kernel, they halve its speed for every contender.
 bench: $(INSTALLED)

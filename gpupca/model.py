@@ -10,7 +10,6 @@ from typing import Any, Unpack, get_args
 import numpy as np
 
 from gpupca.arrays import Array, Floats
-from gpupca.atomic import check_target
 from gpupca.mapping import Mapper, Means, Out
 from gpupca.model_file import read_archive, write_archive
 from gpupca.options import Missing
@@ -129,8 +128,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly `path`, whole or not at all. `gpupca.load` reads it."""
-        check_target(path, self.input_paths)
-        write_archive(path, FORMAT, FORMAT_VERSION, *self.to_parts())
+        write_archive(path, FORMAT, FORMAT_VERSION, *self.to_parts(), self.input_paths)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         """The model as JSON-ready values and plain arrays, to store inside another file."""

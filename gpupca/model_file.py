@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -35,10 +35,12 @@ def write_archive(
     version: int,
     header: Mapping[str, Any],
     arrays: Mapping[str, Array],
+    inputs: Iterable[str] = (),
 ) -> None:
+    """`inputs` are files that must not be replaced."""
     text = json.dumps({"format": kind, "version": version, **header}, allow_nan=False)
     members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
-    with atomic_path(path) as draft, draft.open("wb") as file:
+    with atomic_path(path, inputs) as draft, draft.open("wb") as file:
         np.savez(file, **members)
 
 

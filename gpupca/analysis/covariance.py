@@ -58,6 +58,7 @@ def decompose(dataset: Dataset) -> Decomposition | None:
         return None
     if solution.whole is None:
         refuse_constant()
+    model = replace(model, input_paths=dataset.input_paths)
     covariance, shares, errors = solution.whole
     rest, total = slice(model.n_components, solution.columns.rank), model.total_variance
     return Decomposition(

@@ -23,6 +23,7 @@ from gpupca.progress import Progress, ProgressCallback
 from gpupca.solvers import attempt
 from gpupca.solvers.goal import Goal
 from gpupca.sources import Source, as_source, choose, find_columns
+from gpupca.sources.origins import files_behind
 from gpupca.staging import staged
 
 DEFAULT_SHARE = 0.85
@@ -45,6 +46,8 @@ class Dataset:
     """Of the variables in `whole`."""
     options: Options
     notes: tuple[str, ...]
+    input_paths: tuple[str, ...]
+    """The files behind the data, which no result may be saved over."""
     target: int | None = None
     """The position in `whole` of a column to be explained. It is never among the variables."""
 
@@ -70,7 +73,7 @@ class Dataset:
         model = fit(self.whole, **vars(self.options) | changes)
         if model.total_variance == 0:
             refuse_constant()
-        return model
+        return replace(model, input_paths=self.input_paths)
 
     def fit_widely(self, always: bool = False) -> tuple[Model, Model]:
         """The model asked for, and one with all components where they are cheap, or `always`."""
@@ -157,9 +160,8 @@ def open_dataset(
         options, columns=_unless_all(positions, whole), progress=callback and _Numbered(callback)
     )
     source, _, more = choose(whole, options.columns, options.weights)
-    return Dataset(
-        whole, source, positions, options, tuple(dict.fromkeys(notes + more)), target_column
-    )
+    notes, inputs = tuple(dict.fromkeys(notes + more)), (*whole.paths, *files_behind(data))
+    return Dataset(whole, source, positions, options, notes, inputs, target_column)
 
 
 def find_column(source: Source, column: object, option: str) -> int:

@@ -28,6 +28,7 @@ from gpupca.arrays import (
     working_precision,
 )
 from gpupca.errors import InputError, MemoryBudgetError
+from gpupca.mapping import Means
 from gpupca.options import LOOSEST_TOL, TIGHTEST_TOL, Options
 from gpupca.passes.missing import present_means, refuse_missing
 from gpupca.passes.moments import LEAST_WEIGHT, NotFiniteError
@@ -275,7 +276,7 @@ def _from_fits(dataset: Dataset, source: Source, target: int, n_folds: int) -> S
     options = dataset.options
     reader = counted(scan(source, **dataset.means))
     describe = partial(_describer, target, options.missing == "mean")
-    rows = gather(mapped_blocks(source, "target", describe, **dataset.means), 2)
+    rows = gather(mapped_blocks(source, "target", describe, **_between_fits(dataset)), 2)
     (y, usable), weights = rows.values.T, rows.weights
     folds = np.arange(len(y)) % n_folds
     weights = np.ones(len(y)) if weights is None else weights
@@ -318,6 +319,14 @@ def _from_fits(dataset: Dataset, source: Source, target: int, n_folds: int) -> S
     return Solved(path, _best(errors, 1e-12 * errors.min() + 1e-24 * errors[0]), errors)
 
 
+def _between_fits(dataset: Dataset, held: int = 0) -> Means:
+    """The options of a pass with short blocks, since the allocator keeps them after it ends."""
+    means, part = dataset.means, dataset.whole.part_bytes
+    if dataset.options.memory is not None:
+        means["memory"] = part + max(1, (dataset.budget - held - part) // 4)
+    return means
+
+
 def _describer(target: int, filling: bool) -> "partial[Array]":
     return partial(_describe, target, filling)
 
@@ -352,9 +361,7 @@ class _Trained:
         directions *= (self.variance > 0) / model.scale
         directions /= model.singular_values[:rank, None]
         self._scoring = Linear(model.mean, np.sqrt(self.variance), directions.T, model.fill, True)
-        self._means = dataset.means
-        if dataset.options.memory is not None:
-            self._means["memory"] = max(1, dataset.budget - directions.nbytes)
+        self._means = _between_fits(dataset, directions.nbytes)
 
         first = y[weights > 0][0]
         self._target_mean = float(first + np.average(y - first, weights=weights))

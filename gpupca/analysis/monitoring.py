@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple, Unpack
@@ -23,6 +23,7 @@ from gpupca.model import Model
 from gpupca.model_file import read_archive, write_archive
 from gpupca.outputs import Table
 from gpupca.sources import Block, Source, as_source, choose
+from gpupca.sources.origins import files_behind
 
 FORMAT = "gpupca monitor"
 FORMAT_VERSION = 1
@@ -88,7 +89,8 @@ class Monitor:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the monitor to exactly `path`, whole or not at all. `load_monitor` reads it."""
         header, arrays = self.model.to_parts()
-        write_archive(path, FORMAT, FORMAT_VERSION, self._settings() | {"model": header}, arrays)
+        header = self._settings() | {"model": header}
+        write_archive(path, FORMAT, FORMAT_VERSION, header, arrays, self.model.input_paths)
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -317,7 +319,10 @@ def monitor(
                 "alarms. Set the limits from a second set of normal rows with reference=.",
             )
     else:
-        limits = _reference_limits(dataset, model, reference, rate)
+        whole = as_source(reference)
+        limits = _reference_limits(dataset, model, whole, rate)
+        inputs = (*model.input_paths, *whole.paths, *files_behind(reference))
+        model = replace(model, input_paths=inputs)
     spans_all = model.explained_variance_ratio.sum() > 1 - 1e-6 and not rest.any()
     least_spe = _ROUNDING_SPE * model.total_variance * spans_all
     method = "textbook" if reference is None else "reference"
@@ -366,10 +371,10 @@ def _textbook_limits(model: Model, rest: Floats, rate: float) -> tuple[float, fl
 
 
 def _reference_limits(
-    dataset: Dataset, model: Model, reference: Any, rate: float
+    dataset: Dataset, model: Model, whole: Source, rate: float
 ) -> tuple[float, float]:
     """The reference's rows are weighted if it has the column of weights too."""
-    whole, column = as_source(reference), dataset.options.weights
+    column = dataset.options.weights
     source = model.features(whole)
     if isinstance(column, str) and column in (whole.names or ()):
         source = choose(whole, source.names, column).source

@@ -21,6 +21,7 @@ from gpupca.options import is_whole
 from gpupca.outputs import Table
 from gpupca.sources import Axis, Block, Part, Source, as_source, match_columns
 from gpupca.sources.base import DerivedSource
+from gpupca.sources.origins import files_behind
 from gpupca.sources.parts import changed
 
 FORMAT = "gpupca regression"
@@ -57,6 +58,8 @@ class Regression:
     n_input_columns: int
     missing: str
     notes: tuple[str, ...]
+    input_paths: tuple[str, ...] = ()
+    """The files that were fitted, which `save` will not replace. They are not saved."""
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -144,9 +147,9 @@ class Regression:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly `path`, whole or not at all. `load_regression` reads it."""
-        header = {name: value for name, value in vars(self).items() if name not in _ARRAYS}
+        header = {name: getattr(self, name) for name in _header_fields()}
         arrays = {name: array for name in _ARRAYS if (array := getattr(self, name)) is not None}
-        write_archive(path, FORMAT, FORMAT_VERSION, header, arrays)
+        write_archive(path, FORMAT, FORMAT_VERSION, header, arrays, self.input_paths)
 
     def _table(self, source: Source, predicted: Floats, ids: Array) -> Table:
         header = [id_header(source), f"predicted {self.target}"]
@@ -214,6 +217,7 @@ def regress(
         n_input_columns=dataset.whole.n_columns,
         missing=dataset.options.missing,
         notes=_notes(dataset, solved),
+        input_paths=(*dataset.input_paths, *files_behind(target)),
     )
 
 
@@ -222,8 +226,7 @@ def load_regression(path: str | os.PathLike[str]) -> Regression:
     with read_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
         parts: dict[str, Any] = {
             name: tuple(header[name]) if isinstance(header[name], list) else header[name]
-            for name in (field.name for field in fields(Regression))
-            if name not in _ARRAYS
+            for name in _header_fields()
         }
         numbers = {name: arrays[name].astype(FLOAT64) for name in _ARRAYS if name in arrays}
         model = Regression(**{"cv_rmse": None, **parts, **numbers})
@@ -232,6 +235,12 @@ def load_regression(path: str | os.PathLike[str]) -> Regression:
         if len(shapes) > 1 or not (finite and np.isfinite(model.intercept)):
             raise ValueError("its parts contradict each other")
         return model
+
+
+def _header_fields() -> list[str]:
+    return [
+        field.name for field in fields(Regression) if field.name not in (*_ARRAYS, "input_paths")
+    ]
 
 
 def _notes(dataset: Dataset, solved: Solved) -> tuple[str, ...]:

@@ -19,7 +19,9 @@ def peak_bytes(setup: Setup) -> int:
     if setup.axis == "columns" or (problem.weighted and problem.in_memory):
         vectors += 32 * problem.n_rows
     held = problem.setup_bytes + workers * problem.part_bytes + _OVERHEAD_BYTES
-    return max(first_pass, solving) + vectors + held
+    # The allocator keeps freed blocks of rows, and blocks of columns do not come from among them.
+    passes = max(first_pass, solving) if setup.axis == "rows" else first_pass + solving
+    return passes + vectors + held
 
 
 def column_bytes(n_columns: int, workers: int = 1) -> int:

@@ -156,3 +156,24 @@ def test_a_file_above_the_budget_is_read_so_many_times(large_file, name, passes)
     assert peak < 40e6
     assert sum(event.fraction == 1 for event in events) == passes
     assert_allclose(found, expected, atol=1e-3 * abs(expected).max())
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda data, _: analysis.monitor(data),
+        lambda data, _: analysis.monitor(data).model,
+        lambda data, rows: analysis.monitor(rows, reference=data),
+        lambda data, _: analysis.regress(data, 0, 2),
+        lambda data, _: analysis.interpret(data).model,
+    ],
+    ids=["monitor", "its model", "its reference", "regression", "interpretation"],
+)
+def test_no_result_is_saved_over_its_data(result, mapped, tmp_path):
+    rows, path = np.random.default_rng(0).standard_normal((110_000, 10)), tmp_path / "data.npy"
+    np.save(path, rows)
+    found = result(np.load(path, mmap_mode="r") if mapped else path, rows)
+    with pytest.raises(gpupca.OutputError, match="input"):
+        found.save(path)
+    np.testing.assert_array_equal(np.load(path), rows)

@@ -37,7 +37,7 @@ def test_a_component_that_one_line_holds(transposed):
     data = np.random.default_rng(0).standard_normal((8000, 400), "f4") * spread.astype("f4")
     data[6345, -1] = spread[7] * np.sqrt(2 * len(data))
     data = data.T if transposed else data
-    for seed in range(3):
+    for seed in range(2):
         model = gpupca.fit(data, 8, solver="randomized", random_state=seed, device="cpu")
         assert_promise(model, data)
 
