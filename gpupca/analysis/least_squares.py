@@ -37,6 +37,7 @@ from gpupca.passes.reader import Reader
 from gpupca.passes.rounding import SAFE_SQUARES
 from gpupca.passes.scan import copied, counted, scan
 from gpupca.planning import check_count
+from gpupca.solvers.large_integers import LARGE, refuse
 from gpupca.sources import Block, Source
 
 MOST_TRIED = 100
@@ -151,8 +152,16 @@ def _from_moments(
     if not (in_range and (errors <= options.tol / 2 * whole.squares).all()):
         raise _UnresolvedError(precision)
 
+    # A fit tells a rare event from the rounding of a constant, and keeps large integers exact.
+    mean = np.abs(whole.shift + whole.offset)
+    faint = whole.squares <= whole.weight * np.square(
+        epsilon(working_precision(source.dtype)) * mean
+    )
+    if (options.scale and (faint & (whole.squares > 0)).any()) or mean.max() >= LARGE:
+        raise _UnresolvedError
+
     narrow = precision == FLOAT32
-    path_of = partial(_path, options, epsilon(working_precision(source.dtype)))
+    path_of = partial(_path, options)
     fill = read.fill(whole)
     everything = read.joint(whole, fill)
     path, resolved = path_of(everything, fill)
@@ -189,13 +198,10 @@ def _rank(dataset: Dataset) -> int:
     return int(np.count_nonzero(dataset.fit(n_components=None, tol=LOOSEST_TOL).explained_variance))
 
 
-def _path(
-    options: Options, data_epsilon: float, joint: Joint, fill: Floats | None
-) -> tuple[Path, bool]:
+def _path(options: Options, joint: Joint, fill: Floats | None) -> tuple[Path, bool]:
     """The path over the components that stand clear of rounding, and whether that is all."""
     degrees, squares = joint.weight - 1, joint.scatter.diagonal()
-    noise = joint.rounding.of_diagonal(squares)
-    varies = squares > np.maximum(noise, degrees * (data_epsilon / 2 * joint.mean) ** 2)
+    varies = squares > joint.rounding.of_diagonal(squares)
     variance = squares * varies / degrees
     live = np.flatnonzero(varies[:-1])
     divisor = np.sqrt(squares[live]) if options.scale else np.ones(len(live))
@@ -368,10 +374,15 @@ class _Trained:
         self._centred = y - self._target_mean
         self._squares = float(weights @ np.square(self._centred))
         self.target_variance = self._squares / (weights.sum() - 1)
-        gram, links = np.zeros((rank, rank)), np.zeros(rank)
+        gram, (links, sums) = np.zeros((rank, rank)), np.zeros((2, rank))
         for scores, rows in self._scores(weights, "scores"):
             gram += (scores.T * weights[rows]) @ scores
             links += (weights[rows] * self._centred[rows]) @ scores
+            sums += weights[rows] @ scores
+        # The scores are off centre by the rounding of the stored means.
+        if sums @ sums > dataset.options.tol / 2 * weights.sum():
+            sizes = np.abs(model.mean) / np.sqrt(np.where(self.variance > 0, self.variance, np.inf))
+            refuse(predictors, model.mean, sizes)
         unmix = np.linalg.inv(np.linalg.cholesky(gram))
         self._slopes = unmix @ links
         self._steps = self._slopes[:, None] * unmix

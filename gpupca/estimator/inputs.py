@@ -20,6 +20,7 @@ from gpupca.arrays import (
 )
 from gpupca.errors import InputError
 from gpupca.passes.prepare import less
+from gpupca.solvers.large_integers import LARGE
 from gpupca.sources import Block, Source
 
 _BLOCK_VALUES = 1 << 17
@@ -54,7 +55,7 @@ def matrix(data: Any, least_rows: int = 1) -> Array:
         dtypes = set(data.dtypes)
         mixed = len(dtypes) > 1 and any(dtype.kind == "b" for dtype in dtypes)
         if not mixed and all(isinstance(dtype, np.dtype) for dtype in dtypes):
-            values = data.to_numpy()
+            values = data.to_numpy(np.longdouble if _would_round(data, dtypes) else None)
     elif is_instance(data, "dask.array", "Array") and np.isnan(data.size):
         # The number of components and the noise variance depend on the number of rows.
         values = data.copy().compute_chunk_sizes()
@@ -74,6 +75,14 @@ def matrix(data: Any, least_rows: int = 1) -> Array:
             ensure_all_finite=False,
             ensure_min_samples=least_rows,
         )
+
+
+def _would_round(frame: Any, dtypes: set[Any]) -> bool:
+    """Whether the frame's common dtype is float64, which cannot hold some of its integers."""
+    wide = [dtype for dtype in dtypes if dtype.kind in "iu" and dtype.itemsize == 8]
+    if not wide or len(dtypes) == 1 or any(dtype.kind not in "iuf" for dtype in dtypes):
+        return False
+    return bool(np.abs(frame.select_dtypes(wide).to_numpy(FLOAT64)).max(initial=0) >= LARGE)
 
 
 def result_dtype(values: Array) -> DType:

@@ -1,35 +1,73 @@
 """A fit that also resolves the variance which it leaves out, for `noise_variance_`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from gpupca.api import fit_in_detail
+from gpupca.arrays import FLOAT64, to_host
 from gpupca.model import Model
 from gpupca.options import Options
+from gpupca.passes.moments import Moments
+from gpupca.passes.scan import scan
+from gpupca.solvers import Solution
+from gpupca.solvers.operators import CovarianceOperator
+from gpupca.sources import as_source, choose
 
 # A tighter tolerance than this can fail where a fit of all the components does not.
 _TIGHTEST_TOL = 1e-10
+# The share of the total that the rounding of float64 components can seem to leave out.
+_LEFT_BY_ROUNDING = 1e-26
+_PROBES = 8
 
 
-def fit_with_noise(data: Any, options: Options) -> Model:
-    """The model may have more components than were asked for.
+class Fitted(NamedTuple):
+    model: Model
+    """It may have more components than were asked for."""
+    moments: Moments
+    is_whole: bool
+    """Whether its components hold all the variance."""
 
-    What is left is the total less the kept variances, so it takes over all their errors. Where the
-    components hold nearly everything, that calls for a tighter fit, or for all the components.
+
+def fit_with_noise(data: Any, options: Options) -> Fitted:
+    """What is left is the total less the kept variances, so it takes over all their errors.
+
+    Where the components hold nearly everything, that calls for a tighter fit, or for all of them.
     """
-    wanted = options.tol
+    wanted, passes, seconds = options.tol, 0, 0.0
     while True:
         model, solution = fit_in_detail(data, options)
+        passes, seconds = passes + model.diagnostics.passes, seconds + model.diagnostics.seconds
         left = 1 - solution.shares.sum()
         error = solution.errors.sum() + solution.columns.error
         is_whole = model.n_components >= solution.columns.rank or not solution.shares[-1]
+        if not is_whole and left <= error and model.diagnostics.precision == "float64":
+            is_whole, passes = _nothing_is_left(data, options, solution), passes + 1
         if is_whole or error <= wanted * (left - error):
-            return model
+            diagnostics = replace(model.diagnostics, passes=passes, seconds=seconds)
+            return Fitted(
+                replace(model, diagnostics=diagnostics), solution.columns.moments, is_whole
+            )
         # If what is left is lost altogether, a fit in float64 will show its size.
-        tol = wanted * left / 4 if left > 2 * error else _TIGHTEST_TOL
-        tol = min(tol, options.tol / 4)
-        options = (
-            replace(options, tol=tol)
-            if tol >= _TIGHTEST_TOL
-            else replace(options, n_components=None, tol=wanted)
-        )
+        tol = min(wanted * left / 4 if left > 2 * error else _TIGHTEST_TOL, options.tol / 4)
+        if tol >= _TIGHTEST_TOL:
+            options = replace(options, tol=tol)
+        else:
+            options = replace(options, n_components=None, tol=wanted)
+
+
+def _nothing_is_left(data: Any, options: Options, solution: Solution) -> bool:
+    """One pass: whether random directions apart from the components are all flat."""
+    source = choose(as_source(data), None, options.weights).source
+    reader, columns = scan(source, precision=FLOAT64), solution.columns
+    preparation = replace(columns.preparation, precision=FLOAT64)
+    components = solution.components[:, columns.live]
+    probes = np.random.default_rng(0).standard_normal((_PROBES, len(columns.live)))
+    for _ in range(2):
+        probes -= probes @ components.T @ components
+    with reader.backend.active():
+        operator = CovarianceOperator(reader, replace(columns, preparation=preparation), True)
+        images = to_host(operator.times(reader.backend.upload(probes), plain=True))
+    left = np.vecdot(probes, images).mean()
+    return bool(left <= max(operator.zero_level(probes).mean(), _LEFT_BY_ROUNDING))

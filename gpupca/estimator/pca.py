@@ -212,19 +212,22 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         whole = self.n_components in (None, "mle") or rows * width <= _SMALL_INPUT
         # The engine gives no more components than rows, whatever their weights.
         beyond_rows = (most if whole else least) > rows
-        model = None
+        past = None
         if beyond_rows:
-            model = Summary.empty(width).extended(source, tolerance(self)).model()
+            past = Summary.empty(width).extended(source, tolerance(self))
+        model = None if past is None else past.model()
         if model is None:
             wanted: Any = None if whole else self.n_components or 1
             options = fit_options(self, (source.n_rows, width))
             try:
-                model = fit_with_noise(values, Options(wanted, weights=weights, **options))
+                model, moments, complete = fit_with_noise(
+                    values, Options(wanted, weights=weights, **options)
+                )
             except InputError:
                 check_finite(source)
                 raise
-        complete = model.n_components >= min(rows - 1, width) or model.explained_variance[-1] == 0
-        self._past = Summary.of(model, rows) if complete else None
+            past = Summary.of(model, moments) if complete else None
+        self._past = past
         self._dtype = result_dtype(values)
         self._adopt(model, rows)
         return values

@@ -7,13 +7,14 @@ import numpy as np
 
 from gpupca.api import fit
 from gpupca.arrays import Floats
+from gpupca.errors import AccuracyError
 from gpupca.estimator.inputs import dense_blocks
 from gpupca.model import Model
 from gpupca.options import TIGHTEST_TOL, Options
-from gpupca.passes.moments import LEAST_WEIGHT
+from gpupca.passes.moments import LEAST_WEIGHT, Moments
 from gpupca.sources import Source
 
-# Every merge adds its own error. A much smaller share of `tol` could not be kept on collinear
+# Every merge adds its own error. A much smaller share of `tol` cannot always be kept on collinear
 # columns, whose rounding leaves variances that are tiny but not zero.
 _SHARE_OF_TOL = 0.1
 # Each merge decomposes a d x d matrix, which a block of several d rows pays for.
@@ -31,21 +32,21 @@ class Summary:
     """The mean is `origin + offset`, kept apart so that a large mean costs no digits."""
     merged: Model | None = None
     """Every component. Only its components and singular values are those of the rows seen."""
+    merges: int = 0
 
     @classmethod
     def empty(cls, n_columns: int) -> "Summary":
         return cls(0, 0.0, np.zeros(n_columns), np.zeros(n_columns))
 
     @classmethod
-    def of(cls, whole: Model, rows: int) -> "Summary":
+    def of(cls, whole: Model, moments: Moments) -> "Summary":
         """Of the rows behind a model that holds every component."""
-        offset = np.zeros(whole.n_features)
-        return cls(rows, whole.n_samples, whole.mean, offset, whole)
+        return cls(moments.rows, whole.n_samples, moments.shift, moments.offset, whole, 1)
 
     def extended(self, source: Source, tol: float) -> "Summary":
         width = source.n_columns
         length = max(width, min(_ROWS_PER_COLUMN * width, _MOST_BLOCK_VALUES // width))
-        summary = self if self.rows else replace(self, origin=_first_counted_row(source))
+        summary = self if self.rows else replace(self, origin=_heavy_early_row(source))
         for values, _, weights, *_ in dense_blocks(source, summary.origin, length):
             if weights is None:
                 summary = summary._with_rows(values, None, tol)
@@ -77,8 +78,11 @@ class Summary:
         origin = self.origin
         added = len(values) if weights is None else float(weights.sum())
         rows, weight = self.rows + len(values), self.weight + added
+        # About the heaviest row first, whose distance from the mean could be lost in rounding.
+        base = values[0 if weights is None else weights.argmax()].copy()
+        values -= base
         mean = (np.ones(len(values)) if weights is None else weights) @ values / added
-        step = mean - self.offset
+        step = (base - self.offset) + mean
         # Left this far off centre, the rows also carry the scatter between the two means.
         values -= mean - math.sqrt(self.weight / weight) * step
         if weights is not None:
@@ -88,15 +92,28 @@ class Summary:
         if self.merged is not None:
             stack.append(self.merged.singular_values[:, None] * self.merged.components)
         stack.append(np.zeros((max(0, max(2, count) - sum(map(len, stack))), len(origin))))
-        tol = max(_SHARE_OF_TOL * min(tol, Options.tol), TIGHTEST_TOL)
-        merged = fit(np.vstack(stack), count, center=False, tol=tol)
-        return Summary(rows, weight, origin, self.offset + step * (added / weight), merged)
+        merged = self._merged(np.vstack(stack), count, tol)
+        offset = self.offset + step * (added / weight)
+        return Summary(rows, weight, origin, offset, merged, self.merges + 1)
+
+    def _merged(self, stack: Floats, count: int, tol: float) -> Model:
+        """The errors of the merges add up, so each is allowed less than the one before."""
+        most = _SHARE_OF_TOL * min(tol, Options.tol)
+        try:
+            less = max(most / (self.merges + 1), TIGHTEST_TOL)
+            model = fit(stack, count, center=False, tol=less)
+        except AccuracyError:
+            model = fit(stack, count, center=False, tol=max(most, TIGHTEST_TOL))
+        if self.merged is None:
+            return model
+        error = model.diagnostics.error + self.merged.diagnostics.error
+        return replace(model, diagnostics=replace(model.diagnostics, error=error))
 
 
-def _first_counted_row(source: Source) -> Floats:
+def _heavy_early_row(source: Source) -> Floats:
     for values, _, weights, *_ in dense_blocks(source, np.zeros(source.n_columns)):
         if weights is None or weights.any():
-            return np.array(values[0 if weights is None else np.argmax(weights > 0)])
+            return np.array(values[0 if weights is None else weights.argmax()])
     return np.zeros(source.n_columns)
 
 

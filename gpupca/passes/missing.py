@@ -88,19 +88,25 @@ def _means_task(width: int, precision: DType, blocks: Iterator[Block], backend: 
 
 def _merge_means(left: _Means, right: _Means) -> _Means:
     weights = left.weights + right.weights
-    return _Means(left.means + (right.means - left.means) * _ratio(right.weights, weights), weights)
+    # From the heavier side, so that a far value of little weight costs the mean no digits.
+    heavier = np.where(left.weights >= right.weights, left.means, right.means)
+    step = (left.means - heavier) * left.weights + (right.means - heavier) * right.weights
+    return _Means(heavier + _ratio(step, weights), weights)
 
 
 def _dense_means(
     backend: Backend, shifter: Shifter, precision: DType, values: Array, weights: Floats | None
 ) -> _Means:
-    """Taken about a value of each column, which makes a constant column exact."""
+    """Taken about the heaviest value of each column, which makes a constant column exact."""
     xp = backend.xp
     absent = ~xp.isfinite(values)
-    origin = values[0].astype(precision)
-    late = backend.upload(np.flatnonzero(to_host(absent[0])))
+    heaviest = 0 if weights is None else int(weights.argmax())
+    origin = values[heaviest].astype(precision)
+    late = backend.upload(np.flatnonzero(to_host(absent[heaviest])))
     if len(late):
-        origin[late] = values[backend.upload(to_host(absent[:, late]).argmin(axis=0)), late]
+        present = ~to_host(absent[:, late])
+        rows = (present if weights is None else present * weights[:, None]).argmax(axis=0)
+        origin[late] = values[backend.upload(rows), late]
         origin[~xp.isfinite(origin)] = 0
     row_weights = None if weights is None else backend.upload(weights)[:, None]
 

@@ -42,9 +42,7 @@ class ScatterSum:
         self._full = full
         self._piece_length = piece_length
         self._prober: Prober | None = None
-        self._audit = (
-            MomentAudit(backend, width) if with_moments and not backend.is_trusted else None
-        )
+        self._audit = None if backend.is_trusted else MomentAudit(backend, width)
         self._precision = FLOAT64
         self._blocks = 0
         self._of_sums = self._of_values = 0.0
@@ -144,7 +142,8 @@ def _task(
     blocks: Iterator[Block],
     backend: Backend,
 ) -> Scatter:
-    products = ScatterSum(backend, width, True, piece_length, with_moments=False)
+    # The probes are scaled by the squares, so on a GPU those must not come from the product itself.
+    products = ScatterSum(backend, width, True, piece_length, not backend.is_trusted)
     for prepared in preparation(blocks, backend):
         products.add(prepared)
     return products.finish()

@@ -25,6 +25,7 @@ from gpupca.passes.prepare import RowPreparation, choose_shift
 from gpupca.passes.reader import Reader
 from gpupca.passes.rounding import SAFE_SQUARES
 from gpupca.solvers.goal import PrecisionLostError
+from gpupca.solvers.large_integers import reading_errors
 
 # Each read about a better mean gains about as many digits as float64 has.
 _MOST_READS = 4
@@ -59,6 +60,8 @@ class Columns:
     data_epsilon: float
     rounded_mean: Floats
     """The mean, or 0 for integers, whose size says nothing of their rounding."""
+    reading_errors: Floats | None
+    """In deviations of each column, where the reader may have rounded large integers."""
 
     @property
     def mean(self) -> Floats:
@@ -96,7 +99,9 @@ def read_columns(reader: Reader, options: Options, fill: Floats | None, full: bo
     variance = squares / (moments.weight - 1)
 
     data_epsilon = epsilon(working_precision(reader.source.dtype))
-    rounded_mean = (moments.shift + moments.offset) * (reader.source.dtype.kind == "f")
+    rounded_mean = (moments.shift + moments.offset) * (
+        reader.source.dtype.kind == "f" or reader.source.rounds_integers
+    )
     varies = (variance > SAFE_SQUARES[FLOAT64][0]) & (squares > errors)
     # Scaling would blow a constant's rounding, as in 0.1 + 0.2 against 0.3, up to variance 1.
     rounding = data_epsilon * np.abs(rounded_mean)
@@ -123,6 +128,7 @@ def read_columns(reader: Reader, options: Options, fill: Floats | None, full: bo
         float((errors[live] / squares[live]).max(initial=0.0)),
         data_epsilon,
         rounded_mean,
+        reading_errors(reader.source, rounded_mean, variance, options.tol),
     )
 
 

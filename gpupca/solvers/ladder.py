@@ -12,12 +12,12 @@ from gpupca.passes.missing import present_means
 from gpupca.passes.reader import Reader, Tally
 from gpupca.passes.resident import uploaded
 from gpupca.planning import Plan, Route, check_count
+from gpupca.solvers import large_integers
 from gpupca.solvers.attempts import attempt
 from gpupca.solvers.columns import Columns, Covariance, read_columns
 from gpupca.solvers.exact import solve_exactly, solve_wholly
 from gpupca.solvers.finish import completed, fix_signs
 from gpupca.solvers.goal import Goal, Spectrum
-from gpupca.solvers.large_integers import errors_from_reading
 from gpupca.solvers.operators import CovarianceOperator, GramOperator, Operator
 from gpupca.solvers.randomized import solve_by_iteration
 from gpupca.sources import Source
@@ -102,8 +102,11 @@ def _solution(
     fix_signs(components)
     zeros = np.zeros(count - len(values))
     shares, errors = np.concatenate([values, zeros]), np.concatenate([errors, zeros])
-    room = options.tol * shares - errors
-    errors += errors_from_reading(reader.source, columns, components, shares, room)
+    if (moved := columns.reading_errors) is not None:
+        column_shares = columns.variance / np.square(columns.scale) / columns.total_variance
+        errors += large_integers.share_errors(moved, column_shares, components, shares)
+        if (errors > options.tol * shares).any():
+            large_integers.refuse(reader.source, columns.mean, moved)
     return Solution(components, shares, errors, columns, everything)
 
 

@@ -5,41 +5,49 @@ holds nanosecond timestamps, for example, only to the nearest 256.
 """
 
 import math
+from typing import NoReturn
 
 import numpy as np
 
 from gpupca.arrays import FLOAT64, Floats
 from gpupca.errors import AccuracyError
 from gpupca.passes.rounding import unit_roundoff
-from gpupca.solvers.columns import Columns
 from gpupca.sources import Source
 
-_LARGE = 2.0**52
+LARGE = 2.0**52
+"""From about here, float64 cannot hold every integer."""
+
 _LARGEST_INTEGER = 2.0**64
 
 
-def errors_from_reading(
-    source: Source, columns: Columns, components: Floats, shares: Floats, room: Floats
+def reading_errors(source: Source, mean: Floats, variance: Floats, tol: float) -> Floats | None:
+    """The most that reading has moved each column, in deviations. None if it has moved none."""
+    if not source.rounds_integers:
+        return None
+    sizes = np.hypot(mean, np.sqrt(variance))
+    large = (sizes >= LARGE) & (sizes <= _LARGEST_INTEGER) & (variance > 0)
+    if not large.any():
+        return None
+    moved = unit_roundoff(FLOAT64) * sizes / np.sqrt(np.where(large, variance, np.inf))
+    if 4 * moved.max() > tol:
+        refuse(source, mean, moved)
+    return np.asarray(moved)
+
+
+def share_errors(
+    moved: Floats, column_shares: Floats, components: Floats, shares: Floats
 ) -> Floats:
-    """The most that each share is off. Raises AccuracyError if that exceeds its `room`."""
-    # A source that copies nothing gives the user's own numbers.
-    if source.dtype != FLOAT64 or not source.copies_blocks:
-        return np.zeros(len(shares))
-    sizes = np.hypot(columns.mean, np.sqrt(columns.variance))
-    large = np.flatnonzero((sizes >= _LARGE) & (sizes <= _LARGEST_INTEGER) & (columns.variance > 0))
-    if not len(large):
-        return np.zeros(len(shares))
-    steps = unit_roundoff(FLOAT64) * sizes[large]
-    relative = steps / np.sqrt(columns.variance[large])
-    factors = steps / columns.scale[large] / math.sqrt(columns.total_variance)
-    moved = np.abs(components[:, large]) @ factors
-    errors = moved * (2 * np.sqrt(shares) + 3 * moved) + 3 * relative.max() * shares
-    errors *= shares > 0
-    if (errors > room).any():
-        column = int(large[relative.argmax()])
-        raise AccuracyError(
-            f"Column {source.column_label(column)} has values near {sizes[column]:.2g}, which are "
-            f"read only to the nearest {np.spacing(sizes[column]):g}. That is too coarse for these "
-            "variances. Subtract an offset, such as its first value, from each such column."
-        )
-    return np.asarray(errors)
+    """The most that those errors do to the share of each component."""
+    along = np.abs(components) @ (moved * np.sqrt(column_shares))
+    errors = along * (2 * np.sqrt(shares) + 3 * along) + 3 * moved.max() * shares
+    return np.asarray(errors * (shares > 0))
+
+
+def refuse(source: Source, mean: Floats, moved: Floats) -> NoReturn:
+    column = int(moved.argmax())
+    size = abs(float(mean[column]))
+    raise AccuracyError(
+        f"Column {source.column_label(column)} has values near {size:.2g}, which float64 holds only to "
+        f"the nearest {math.ulp(size):g}. That is too coarse for this result. Subtract an "
+        "offset, such as its first value, from each such column."
+    )

@@ -102,6 +102,11 @@ class Operator(ABC):
         """The relative error that every eigenvalue takes over from the columns' scales."""
         return self.columns.error if self.columns.scaled else 0.0
 
+    @property
+    def least_zero_level(self) -> float:
+        """The eigenvalue below which any direction may be reported as zero."""
+        return min(float(levels.min()) for levels in self._flat_levels())
+
     def _flat_levels(self) -> tuple[Floats, Floats]:
         """The two limits of a zero eigenvalue, along each live column."""
         columns, live = self.columns, self.columns.live
@@ -195,7 +200,7 @@ class GramOperator(Operator):
 
     def zero_level(self, vectors: Floats) -> Floats:
         # These vectors do not tell which columns a flat direction lies in, so take the least.
-        return np.full(len(vectors), min(float(levels.min()) for levels in self._flat_levels()))
+        return np.full(len(vectors), self.least_zero_level)
 
     def components(self, vectors: Floats) -> Floats:
         upload = self.backend.upload

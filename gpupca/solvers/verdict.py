@@ -22,6 +22,10 @@ def certified(spectrum: Spectrum, operator: Operator, goal: Goal) -> Spectrum | 
         rival = ceilings[~is_zero(dropped, operator)].max(initial=0.0)
         spectrum = spectrum._replace(errors=np.maximum(spectrum.errors, rival - spectrum.values))
     zero = is_zero(spectrum, operator)
+    if zero.any() and not (len(errors) == operator.size and is_zero(dropped, operator).all()):
+        # A zero says that no later value counts either, whatever its direction.
+        zero &= spectrum.values + spectrum.errors <= operator.least_zero_level
+        zero = np.logical_and.accumulate(zero[::-1])[::-1]
     if not (zero | (spectrum.errors <= goal.tol * spectrum.values)).all():
         return None
     # A view would keep the vectors that are left out alive in the model.

@@ -18,6 +18,8 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 class ArrowSource(SliceableSource):
+    rounds_integers = True
+
     def __init__(self, table: Any) -> None:
         self._kind = type(table)
         self._table = pa.Table.from_batches([table]) if isinstance(table, pa.RecordBatch) else table

@@ -71,6 +71,8 @@ class Source(ABC):
     """Whether any rows or columns are cheap to reach: samples and column blocks need that."""
     copies_blocks: bool = True
     """False if reading a block takes no memory."""
+    rounds_integers: bool = False
+    """Whether values that are read as float64 may have been integers with more digits."""
     setup_bytes: int = 0
     """Memory that the source takes once reading starts."""
     in_memory: bool = True

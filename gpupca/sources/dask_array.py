@@ -56,6 +56,7 @@ class DaskArraySource(CollectionSource):
         self.copies_blocks = isinstance(array._meta, np.ma.MaskedArray)
         if self.copies_blocks:
             # A masked cell is read as NaN.
+            self.rounds_integers = self.dtype.kind in "iu"
             self.dtype = working_precision(self.dtype)
         self._row_bytes = self.n_columns * self.dtype.itemsize
         if is_sparse(array._meta):

@@ -18,6 +18,8 @@ from gpupca.sources.parts import Deferred
 
 
 class DaskFrameSource(CollectionSource):
+    rounds_integers = True
+
     rows_known = False
     rows_guessed = True
 

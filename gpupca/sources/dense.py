@@ -16,6 +16,7 @@ class DenseSource(SliceableSource):
         self._array = array
         self._masked = is_instance(array, "numpy.ma", "MaskedArray")
         self.copies_blocks = self._masked
+        self.rounds_integers = self._masked and self.dtype.kind in "iu"
         if is_on_gpu(array):
             self.device = f"cuda:{array.device.id}"
 

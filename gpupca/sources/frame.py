@@ -23,7 +23,7 @@ class FrameSource(SliceableSource):
         self._dtypes = frame.dtypes.tolist()
         self._kinds = set(self._dtypes)
         self._values = _shared_values(frame, self._kinds)
-        self.copies_blocks = self._values is None
+        self.copies_blocks = self.rounds_integers = self._values is None
         self.dtype = self._common_dtype()
         self._ids: pd.Index[Any] | pd.Series[Any] | None = None
         if not _only_counts(frame.index):

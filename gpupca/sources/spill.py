@@ -65,7 +65,7 @@ class SpillSource(SliceableSource):
     ) -> None:
         self.n_rows, self.n_columns, self.names = 0, source.n_columns, source.names
         self.dtype, self.weighted, self.paths = source.dtype, source.weighted, source.paths
-        self._original = source
+        self._original, self.rounds_integers = source, source.rounds_integers
         tape = partial(_Tape, folder, files)
         self._values, self._weights = tape(self.dtype), tape(FLOAT64)
         self._indices, self._pointers = tape(_INDEX), tape(_POINTER)

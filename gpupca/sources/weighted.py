@@ -64,6 +64,7 @@ class _ColumnWeighted(DerivedSource):
         # The weights may also be one of the columns to analyse, and are then read only once.
         read = np.array(list(dict.fromkeys([*positions.tolist(), column])))
         self._read = table.select(read)
+        self.rounds_integers |= self.dtype.kind in "iu"
         self.dtype, self.part_bytes = working_precision(self.dtype), self._read.part_bytes
         self.weighted = self.copies_blocks = True
         place, label = read.tolist().index(column), table.column_label(column)

@@ -167,3 +167,26 @@ def test_weights_that_are_shares_are_refused():
     shares = np.full(60, (1 + 1e-12) / 60)
     with pytest.raises(gpupca.GpupcaError, match="weights"):
         regress(table(60), 1, 2, weights=shares)
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_a_predictor_that_moves_in_three_rows_is_used(scale):
+    data = np.random.default_rng(0).standard_normal((50_000, 2)).astype("f4")
+    data[:, 1] = 1000
+    data[[7, 20_000, 40_000], 1] += 0.002
+    target = (data.astype(float) - [0, 1000]) @ [1, 1e5]
+    found = gpupca.analysis.regress(np.c_[data, target.astype("f4")], 2, 2, scale=scale)
+    np.testing.assert_allclose(found.coefficients, [1, 1e5], rtol=1e-4)
+
+
+def test_integers_beyond_float64_are_refused_with_advice_that_works():
+    small = np.random.default_rng(0).integers(0, 1000, (500, 2))
+    data, target = small + np.array([2**61, 0]), small @ [0.5, 2]
+    with pytest.raises(gpupca.AccuracyError, match=r"Column 0 .* its first value"):
+        gpupca.analysis.regress(data, target, 2)
+    found = gpupca.analysis.regress(data - data[0], target, 2)
+    np.testing.assert_allclose(found.coefficients, [0.5, 2], rtol=1e-8)
+    frame = pd.DataFrame({"t": data[:, 0], "x": data[:, 1], "y": target})
+    for work in (gpupca.analysis.correlate, lambda rows: gpupca.analysis.regress(rows, "y", 2)):
+        with pytest.raises(gpupca.AccuracyError, match="Column 't'"):
+            work(frame)

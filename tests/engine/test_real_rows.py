@@ -142,3 +142,21 @@ def test_a_table_that_rounds_its_integers_is_refused_only_if_that_matters(kind, 
     exact = frame.to_numpy()[:, :2] * [10**9, 1]
     frame = frame[["sent", "size"]].assign(sent=frame["sent"] * 10**9 + 2**60 + 1)
     assert_promise(fit(frame, scale=True), exact + np.array([2.0**60, 0]), scale=True)
+
+
+def test_a_flat_direction_does_not_hide_a_smaller_real_one(tall_solver):
+    rng = np.random.default_rng(0)
+    data = 1e-5 * rng.standard_normal((500, 12))
+    data[:, 0] = 1000 * rng.standard_normal(500)
+    data[:, 1] = 0.7 * data[:, 0]
+    data = data.astype("f4")
+    model = gpupca.fit(data, 2, solver=tall_solver, device="cpu")
+    assert model.explained_variance.all()
+    assert_promise(model, data)
+
+
+def test_a_far_row_of_little_weight_does_not_spoil_the_filling():
+    data, weights = 5 + np.random.default_rng(0).standard_normal((2000, 3)), np.ones(2000)
+    data[0], weights[0], data[1::7, 1] = 1e20, 1e-50, np.nan
+    model = gpupca.fit(data, 2, weights=weights, missing="mean")
+    assert_allclose(model.fill, np.nanmean(data[1:], axis=0), rtol=1e-12)

@@ -167,3 +167,30 @@ def test_the_noise_variance_keeps_the_promise(shape, dtype, noise):
     expected = reference(data).variances[5:].mean() if noise else 0
     assert_allclose(pca.noise_variance_, expected, rtol=1e-4)
     assert pca.components_.shape == (5, shape[1])
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_data_of_just_that_rank_needs_no_other_component(dtype):
+    rows = scipy.sparse.random_array((6, 50_000), density=4e-4, rng=0, dtype=dtype).tocsr()
+    pca = PCA(5).fit(rows[np.arange(50_000) % 6])
+    assert (pca.noise_variance_, pca.model_.diagnostics.solver) == (0, "randomized")
+
+
+def test_a_fit_with_a_far_mean_is_continued_exactly():
+    data = 1.7e9 + 1e-4 * np.random.default_rng(0).standard_normal((60, 3)) * [1, 2, 3]
+    assert_exact(PCA().fit(data[:30]).partial_fit(data[30:]), data)
+
+
+@pytest.mark.parametrize(("row", "weight", "value"), [(0, 1e-30, 1e15), (17, 1e30, 1.0)])
+def test_one_extreme_weight_in_a_batch(row, weight, value):
+    data, weights = np.random.default_rng(0).standard_normal((60, 3)), np.ones(60)
+    data[row], weights[row] = value, weight
+    pca = PCA().partial_fit(data[:30], sample_weight=weights[:30]).partial_fit(data[30:])
+    assert_allclose(pca.explained_variance_, reference(data, weights=weights).variances, rtol=1e-8)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="there is no extended precision")
+def test_a_mixed_frame_keeps_its_large_integers():
+    small = np.random.default_rng(0).integers(0, 100, (60, 2))
+    frame = pd.DataFrame({"time": small[:, 0] + 2**61, "size": small[:, 1] * 1.0})
+    assert_allclose(PCA().fit(frame).explained_variance_, reference(small).variances, rtol=1e-8)

@@ -114,10 +114,14 @@ def products_not_finite(cuda, monkeypatch):
     _wrap(monkeypatch, cuda.backend, "mirrored", lambda sound, upper: sound(upper) * np.nan)
 
 
+def products_all_zero(cuda, monkeypatch):
+    _wrap(monkeypatch, cuda.backend, "mirrored", lambda sound, upper: sound(upper) * 0)
+
+
 def stale_upload(cuda, monkeypatch):
     def faulty(sound, uploader, buffer, piece):
         sound(uploader, buffer, piece)
-        buffer[len(buffer) // 2 :] = buffer[0]
+        buffer[0] = 0
 
     _wrap(monkeypatch, cuda.transfer.Uploader, "_fill", faulty)
 
@@ -138,6 +142,7 @@ GROSS = [
     (low_sparse_product, SPARSE, "randomized"),
     (lost_column, APART, "randomized"),
     (products_not_finite, TALL, "covariance"),
+    (products_all_zero, WIDE.astype(float), "gram"),
     (stale_upload, TALL, "covariance"),
     (stale_upload, EMBEDDINGS, "randomized"),
 ]
@@ -164,6 +169,13 @@ def test_a_fault_that_could_pass_for_rounding_is_not_accepted(
 ):
     fault(cuda, monkeypatch)
     assert_promise(gpupca.fit(data, 5, solver=solver), data)
+
+
+def test_a_lost_direction_is_seen_beside_far_larger_ones(cuda, monkeypatch):
+    data = APART.copy()
+    data[:1998, :20] *= 500
+    lost_column(cuda, monkeypatch)
+    assert_promise(gpupca.fit(data, 21, solver="randomized", tol=0.01), data, tol=0.01)
 
 
 def test_data_on_a_faulty_gpu_is_fitted_and_transformed_rightly(cuda, monkeypatch):

@@ -67,13 +67,13 @@ def test_pinned_data_is_not_staged(card, simulated_backend):
     pinned[:] = DATA
     card.largest_pinned = 0
     sum_by_blocks(simulated_backend, pinned)
-    # Only the row of each block that checks the copy.
-    assert card.largest_pinned == DATA[0].nbytes
+    # Only a block's checksums, of 4 bytes a row.
+    assert card.largest_pinned == 4 * 100
 
 
 def test_narrow_dtypes_cross_the_bus_as_they_are(card, simulated_backend):
     sum_by_blocks(simulated_backend, DATA.astype(np.uint8))
-    assert DATA.size <= card.uploaded < 1.02 * DATA.size
+    assert card.uploaded == DATA.size + 4 * len(DATA)
 
 
 def test_the_next_copy_starts_before_the_work_on_this_block(card, simulated_backend):

@@ -12,7 +12,7 @@ import cupy
 import cupyx
 import numpy as np
 
-from gpupca.arrays import Array
+from gpupca.arrays import Array, DType
 from gpupca.backends.base import device_dtype
 from gpupca.errors import DeviceError
 
@@ -21,9 +21,6 @@ STAGING_BYTES = 64 << 20
 # One thread fills a buffer far more slowly than the bus drains it.
 FILL_THREADS = min(8, os.cpu_count() or 1)
 _BYTES_PER_THREAD = 2 << 20
-# One line in this many is copied again by CuPy itself. A race or a wrong offset spoils a stretch.
-_CHECKED_STRIDE = 251
-_MOST_CHECKED_VALUES = 1 << 17
 
 
 class Upload(NamedTuple):
@@ -86,16 +83,23 @@ class Uploader:
             step = len(lines) if direct else max(1, STAGING_BYTES * len(lines) // target.nbytes)
             for first in range(0, len(lines), step):
                 self._copy(lines[first : first + step], target[first : first + step], direct)
-        # From the last line backwards, since a faulty loop loses its tail.
-        checked = np.s_[:: -max(_CHECKED_STRIDE, lines.size // _MOST_CHECKED_VALUES)]
-        compare = partial(self._compare, np.array(lines[checked], target.dtype), target[checked])
-        return Upload(target.T if by_column else target, self._stream.record(), compare)
+        arrived = self._stream.record()
+        # While the last piece crosses the bus.
+        compare = partial(self._compare, self._host_checksums(lines, target.dtype), target)
+        return Upload(target.T if by_column else target, arrived, compare)
 
-    def _compare(self, expected: Array, found: Array) -> None:
-        expected = cupy.asarray(expected)
-        # NaN differs from itself.
-        differs = (found != expected) & ((found == found) | (expected == expected))
-        self._mismatches += differs.sum()
+    def _host_checksums(self, lines: Array, dtype: DType) -> Array:
+        def of(piece: Array) -> Array:
+            return _checksums(piece.astype(dtype, copy=False))
+
+        pieces = min(len(lines), lines.nbytes // _BYTES_PER_THREAD)
+        if pieces < 2:
+            return of(lines)
+        sums = list(self._threads.map(of, np.array_split(lines, pieces)))
+        return np.concatenate(sums) if lines.ndim == 2 else np.sum(sums, 0, sums[0].dtype)
+
+    def _compare(self, expected: Array, target: Array) -> None:
+        self._mismatches += (_checksums(target) != cupy.asarray(expected)).sum()
 
     def _copy(self, piece: Array, target: Array, direct: bool) -> None:
         slot = next(self._slots)
@@ -118,6 +122,12 @@ class Uploader:
         else:
             shares = (np.array_split(array, count) for array in (buffer, piece))
             list(self._threads.map(np.copyto, *shares))
+
+
+def _checksums(lines: Array) -> Array:
+    """The sum of the bits of each line, as integers that wrap. NumPy and CuPy agree exactly."""
+    bits = lines.view(f"u{lines.itemsize}")
+    return bits.sum(axis=-1, dtype=f"u{max(4, lines.itemsize)}", keepdims=lines.ndim == 1)
 
 
 def _is_pinned(array: Array) -> bool:

@@ -38,6 +38,9 @@ class JoinedSource(Source):
         self.n_columns = first.n_columns if self.names is None else len(self.names)
         self.n_rows = sum(source.n_rows for source in sources)
         self.dtype = np.result_type(*{source.dtype for source in sources})
+        self.rounds_integers = any(
+            source.rounds_integers or source.dtype.kind != self.dtype.kind for source in sources
+        )
         self.stored = None if first.stored is None else sum(each.stored or 0 for each in sources)
         self.rows_known = all(source.rows_known for source in sources)
         self.portable = all(source.portable for source in sources)

@@ -113,6 +113,7 @@ class MatrixSource(Source):
         _refuse_table_options(label, options, self.id_name, missing and self.stored is not None)
         native = matrix.dtype.newbyteorder("=")
         self.dtype = working_precision(native) if missing and native.kind in "biu" else native
+        self.rounds_integers = self.dtype.kind != native.kind
         self._whole = _Stretch(matrix, self.dtype, missing)
         self._excluded = find_columns(self, options.exclude)
 

@@ -141,6 +141,8 @@ def total_error(row: int) -> RowError:
 class TableSource(Source):
     """All of a table's columns, also those of text: `usual_columns` has the numeric ones."""
 
+    rounds_integers = True
+
     def __init__(self, table: Table, body: Body) -> None:
         self.table, self.body = table, body
         self.chosen = tuple(range(len(table.roles.kinds)))

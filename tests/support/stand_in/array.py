@@ -126,6 +126,9 @@ class ndarray:
     def reshape(self, *shape):
         return on_device(np.ndarray.reshape, self, *shape)
 
+    def view(self, dtype=None):
+        return on_device(np.ndarray.view, self, dtype)
+
     def transpose(self, *axes):
         return on_device(np.ndarray.transpose, self, *axes)
 
