@@ -18,7 +18,7 @@ from gpupca.sources import as_source, choose
 # A tighter tolerance than this can fail where a fit of all the components does not.
 _TIGHTEST_TOL = 1e-10
 # The share of the total that the rounding of float64 components can seem to leave out.
-_LEFT_BY_ROUNDING = 1e-26
+_LEFT_BY_ROUNDING = 1e-22
 _PROBES = 8
 
 

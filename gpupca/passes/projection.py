@@ -1,7 +1,7 @@
 """Mapping rows through a matrix: data to scores, and scores back to data."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -128,7 +128,8 @@ def _project_in_memory(reader: Reader, projection: Projection) -> Array:
         result = backend.xp.empty((source.n_rows, width), projection.precision)
         reader.visit("projection", partial(_task, projection, result), length)
         return result
-    with unchanged(source.stamps), computing(backend):
+    # Even an empty check would slow the transform of one row by a sixth.
+    with unchanged(source.stamps) if source.stamps else nullcontext(), computing(backend):
         result = projection.on(backend)(whole)
     reader.tally.passes += 1
     reader.tally.finish("projection")

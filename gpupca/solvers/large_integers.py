@@ -47,7 +47,7 @@ def refuse(source: Source, mean: Floats, moved: Floats) -> NoReturn:
     column = int(moved.argmax())
     size = abs(float(mean[column]))
     raise AccuracyError(
-        f"Column {source.column_label(column)} has values near {size:.2g}, which float64 holds only to "
-        f"the nearest {math.ulp(size):g}. That is too coarse for this result. Subtract an "
+        f"Column {source.column_label(column)} has values near {size:.2g}, which float64 holds "
+        f"only to the nearest {math.ulp(size):g}. That is too coarse for this result. Subtract an "
         "offset, such as its first value, from each such column."
     )
