@@ -124,7 +124,7 @@ def compare(work: Draw) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=1000, help="seeds below 1000 were tuned on")
+    parser.add_argument("--first", type=int, default=1100, help="seeds below 1100 were tuned on")
     parser.add_argument("--draws", type=int, default=100)
     arguments = parser.parse_args()
     print(describe_machine("scikit-learn"))

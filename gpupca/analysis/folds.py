@@ -56,7 +56,7 @@ class FoldPass:
     def run(self, reader: Reader) -> Folds:
         length = reader.blocking().dense_length(scatter=True)
         task = partial(self._task, reader.precision, length)
-        return reader.reduce("covariance", task, _merge, scatter=True).folds
+        return reader.reduce("covariance", task, _merge, scatter=True, shares=self.n_folds).folds
 
     def fill(self, moments: Moments) -> Floats | None:
         """Each column's mean over the values that these rows have."""

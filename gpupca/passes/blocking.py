@@ -23,10 +23,10 @@ class Blocking:
     ideal_bytes: int
     limit_bytes: int
 
-    def length(self, scatter: bool = False) -> int:
+    def length(self, scatter: bool = False, shares: int = 1) -> int:
         """Rows in a block as it is read."""
         if self.density is None:
-            return self.dense_length(scatter)
+            return self.dense_length(scatter, shares)
         entries = min(
             max(_SPARSE_ENTRIES, self.ideal_bytes // 8), self.limit_bytes // SPARSE_ENTRY_BYTES
         )
@@ -34,9 +34,9 @@ class Blocking:
         longest = max(_SPARSE_ROWS, self.width, self.ideal_bytes >> 12)
         return max(1, min(rows, longest, self.limit_bytes // 256))
 
-    def dense_length(self, scatter: bool = False) -> int:
+    def dense_length(self, scatter: bool = False, shares: int = 1) -> int:
         """Rows in a dense block, or in a piece of a sparse one that is made dense."""
         row_bytes = self.width * self.itemsize
-        least = _SCATTER_ROWS if scatter else _PRODUCT_ROWS
+        least = shares * (_SCATTER_ROWS if scatter else _PRODUCT_ROWS)
         rows = min(max(least, self.ideal_bytes // row_bytes), self.limit_bytes // row_bytes)
         return 1 << max(0, rows.bit_length() - 1)

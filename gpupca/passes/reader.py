@@ -88,15 +88,17 @@ class Reader:
         axis: Axis = "rows",
         scatter: bool = False,
         any_order: bool = False,
+        shares: int = 1,
     ) -> Summary:
         """Run one pass. Parts and merges have a fixed order, so a repeat gives the same bits.
 
         `merge` may take over its left argument, but must leave its right one unchanged.
         With `any_order`, a task may get any of the blocks, rather than consecutive ones.
+        A task that deals each block out into several `shares` gets longer ones.
         """
         source, tally = self.source, self.tally
         tally.passes += 1
-        length, groups = self.blocking(axis).length(scatter), self.groups(axis)
+        length, groups = self.blocking(axis).length(scatter, shares), self.groups(axis)
         with self._checked():
             if self.cluster is not None and groups[0]:
                 device, report = self.backend.name, partial(tally.report, stage)

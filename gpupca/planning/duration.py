@@ -57,7 +57,8 @@ def _exact_seconds(setup: Setup, flat: bool) -> float:
         products /= machine.scatter_speedup
     seconds = _read_seconds(setup, sweeps=2) + products / machine.flops(setup.precision)
     seconds += (blocks + 4) * sweep
-    if share >= 1 and (setup.precision == FLOAT32 or machine.device != "cpu"):
+    is_probed = machine.device != "cpu" or (setup.precision == FLOAT32 and not setup.is_narrow)
+    if share >= 1 and is_probed:
         seconds += (
             _CHECK_SWEEPS * setup.extent * size * setup.precision.itemsize / machine.bandwidth
         )

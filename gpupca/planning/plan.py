@@ -22,6 +22,7 @@ from gpupca.planning.gpu import this_gpu
 from gpupca.planning.machine import SMALL_BUDGET, Machine, this_cpu
 from gpupca.planning.problem import Problem
 from gpupca.planning.routes import Route, routes
+from gpupca.planning.setup import is_narrow
 from gpupca.sizes import format_size
 from gpupca.sources import Source
 
@@ -30,7 +31,6 @@ _EXACT = ("covariance", "gram")
 _ITERATION_HANDICAP = 1.1
 # The most that a fit may be slowed to spare it a second try in float64.
 _FLOAT64_INSURANCE = 1.25
-_NARROW_SIZE = 64
 _FEWEST_STEPS = 10
 # Loading CuPy and CUDA takes about this long, and so does a fit that is worth moving.
 _GPU_START_SECONDS = 2.0
@@ -270,12 +270,10 @@ def _in_safer_precision(route: Route, problem: Problem, machine: Machine) -> Rou
     )
     if route.precision == FLOAT64 or route.solver not in _EXACT:
         return route
-    # A narrow product in float64 costs no more than measuring its rounding in float32.
-    size = problem.n_columns if route.axis == "rows" else problem.n_rows
-    is_narrow = machine.device == "cpu" and size <= _NARROW_SIZE
-    if not (keeps_small or is_narrow):
+    narrow = is_narrow(problem.n_columns if route.axis == "rows" else problem.n_rows, machine)
+    if not (keeps_small or narrow):
         return route
-    limit = math.inf if is_narrow else route.seconds * _FLOAT64_INSURANCE
+    limit = math.inf if narrow else route.seconds * _FLOAT64_INSURANCE
     for wider in routes(problem, machine, FLOAT64, route.solver):
         if wider.seconds <= limit and wider.memory <= machine.budget:
             return wider

@@ -11,6 +11,14 @@ from gpupca.planning.problem import Problem
 from gpupca.sources import Axis
 
 
+_NARROW_SIZE = 64
+
+
+def is_narrow(size: int, machine: Machine) -> bool:
+    """Whether a product this wide costs no more in float64 than with its rounding measured."""
+    return machine.device == "cpu" and size <= _NARROW_SIZE
+
+
 @dataclass(frozen=True)
 class Setup:
     """The data as `extent` lines of `size` values: rows, or columns taken as rows."""
@@ -33,6 +41,10 @@ class Setup:
     @property
     def size(self) -> int:
         return self.problem.n_columns if self.axis == "rows" else self.problem.n_rows
+
+    @property
+    def is_narrow(self) -> bool:
+        return is_narrow(self.size, self.machine)
 
     @property
     def solver(self) -> str:

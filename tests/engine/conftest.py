@@ -1,7 +1,7 @@
 import pytest
 
 from gpupca.backends import CPU
-from gpupca.planning import machine, plan, problem, routes
+from gpupca.planning import machine, plan, problem, routes, setup
 
 
 def _forget_plans():
@@ -24,7 +24,7 @@ def tall_solver(request):
 def as_if_large(monkeypatch):
     """Run small data as large data runs: in its own precision, on threads, in several blocks."""
     monkeypatch.setattr(problem, "_TRIVIAL_WORK", 0)
-    monkeypatch.setattr(plan, "_NARROW_SIZE", 0)
+    monkeypatch.setattr(setup, "_NARROW_SIZE", 0)
     monkeypatch.setattr(routes, "_SECONDS_PER_THREAD", 1e-9)
     monkeypatch.setattr(CPU, "block_bytes", 1 << 14)
     _forget_plans()

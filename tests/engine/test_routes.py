@@ -35,6 +35,7 @@ def _harmonic(n_rows, n_columns, dtype=np.float32):
     ("shape", "count", "expected"),
     [
         ((5_000_000, 32), 8, "covariance"),
+        ((8_000_000, 10), 4, "covariance"),
         ((300_000, 768), None, "covariance"),
         ((50_000, 20_000), 20, "randomized"),
         ((200, 500_000), 100, "gram"),
