@@ -10,7 +10,6 @@ from gpupca.planning.machine import Machine
 from gpupca.planning.problem import Problem
 from gpupca.sources import Axis
 
-
 _NARROW_SIZE = 64
 
 
