@@ -10,10 +10,12 @@ import numpy as np
 import pytest
 from gpupca_service.settings import Settings
 from gpupca_service.workers.devices import Gpus, assign_roles
+from gpupca_service.workers.workplace import Workplace
 
 from gpupca.errors import OptionError
 from tests.service.checks import assert_problem, assert_right, true_scores
 from tests.service.running import Server, until
+from tests.support.stand_in.card import CUDARuntimeError
 from tests.support.stand_in.kernels import COMPILER
 
 # Each worker gets a simulated card. The search sees two more GPUs, of which the first is faulty.
@@ -40,6 +42,19 @@ def test_each_gpu_gets_a_worker_that_sees_no_other():
     roles = assign_roles(Settings(workers=3), Gpus([0, 1]), {"CUDA_VISIBLE_DEVICES": "5, GPU-a"})
     assert seen_by(roles[:3]) == [("cuda:0", "5"), ("cuda:1", "GPU-a"), ("cuda:0", "5")]
     assert seen_by(assign_roles(Settings(), Gpus([], "none"), {})) == [("cpu", ""), ("cpu", "")]
+
+
+def test_a_worker_whose_gpu_has_died_makes_way(card, monkeypatch):
+    workplace = Workplace("cuda:0", light=False, scheduler=None)
+    workplace.check_gpu()
+    assert workplace.is_usable()
+
+    def fail(*_, **__):
+        raise CUDARuntimeError(700)
+
+    monkeypatch.setattr(card, "run", fail)
+    workplace.check_gpu()
+    assert not workplace.is_usable()
 
 
 def test_the_worker_that_drives_a_cluster_keeps_a_gpu():
