@@ -3,6 +3,8 @@ NAME ?= in_memory
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+# For the tests of tensors. pip installs it, because pip can be configured to take a CPU build.
+TORCH ?= torch==2.13.0
 
 .PHONY: demo test lint bench gpu-check
 
@@ -12,6 +14,7 @@ $(BIN)/uv:
 
 $(INSTALLED): pyproject.toml | $(BIN)/uv
 	$(INSTALL) --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check $(TORCH)
 	touch $@
 
 demo: | $(BIN)/uv

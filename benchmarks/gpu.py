@@ -14,8 +14,8 @@ import gpupca
 from benchmarks import gpu_report
 from benchmarks.harness import describe_machine
 from benchmarks.isolation import StoppedError, in_own_process
-from gpupca.atomic import atomic_path
 from gpupca.backends.discovery import get_gpu
+from gpupca.storage.atomic import atomic_path
 
 if TYPE_CHECKING:
     from benchmarks.gpu_workloads import Work

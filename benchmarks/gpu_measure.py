@@ -19,7 +19,7 @@ from benchmarks.gpu_peers import gpu_peers
 from benchmarks.gpu_workloads import Work, dense_on_gpu, true_variances_on_gpu
 from benchmarks.harness import best_time, relative_error
 from benchmarks.isolation import summary
-from gpupca.arrays import is_sparse
+from gpupca.support.arrays import is_sparse
 
 _ACCURATE = 0.01
 _UNFINISHED = {"failure": "it did not finish"}

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from gpupca.engine.planning import Plan
+from gpupca.engine.solvers import Solution, solve
+from gpupca.engine.staging import plan_for, staged
 from gpupca.model import Diagnostics, Model, load_model
-from gpupca.options import Options
-from gpupca.planning import Plan
-from gpupca.read_options import ReadOptions
-from gpupca.solvers import Solution, solve
+from gpupca.options.fit import Options
+from gpupca.options.reading import ReadOptions
 from gpupca.sources import Source, as_source, choose
 from gpupca.sources.origins import files_behind
-from gpupca.staging import plan_for, staged
 
 _Params = ParamSpec("_Params")
 _Options = TypeVar("_Options")
@@ -67,7 +67,7 @@ def fit_in_detail(data: Any, options: Options, in_whole: bool = False) -> tuple[
     source, positions, notes = choose(whole, options.columns, options.weights)
     with staged(source, options) as stage:
         solution, used = solve(
-            stage.source, stage.plan, options, stage.tally, stage.cluster, in_whole
+            stage.source, stage.plan, options, stage.counter, stage.cluster, in_whole
         )
     columns = solution.columns
     weight = columns.moments.weight
@@ -92,7 +92,7 @@ def fit_in_detail(data: Any, options: Options, in_whole: bool = False) -> tuple[
             solver=used.solver,
             device=used.device,
             precision=used.precision,
-            passes=stage.tally.passes,
+            passes=stage.counter.passes,
             error=solution.error,
             seconds=time.perf_counter() - started,
             reason=used.reason,

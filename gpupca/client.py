@@ -14,13 +14,13 @@ from urllib.parse import quote
 
 import httpx
 
-from gpupca.atomic import atomic_path
 from gpupca.errors import GpupcaError, InputError, OptionError
-from gpupca.sizes import format_size
+from gpupca.storage.atomic import atomic_path
+from gpupca.support.sizes import format_size
 
 if TYPE_CHECKING:
-    from gpupca.arrays import Floats
     from gpupca.model import Model
+    from gpupca.support.arrays import Floats
 
 Dataset: TypeAlias = str | os.PathLike[str] | Sequence[str] | Mapping[str, Any]
 """A uri, several, or a dict of `uri` and options of `gpupca.open`."""
@@ -256,9 +256,9 @@ def _describe(dataset: Dataset) -> Mapping[str, Any]:
 
 def _rows_of(data: Any, names: Sequence[str] | None) -> list[Any]:
     """Objects of the model's columns if both sides have names, or else lists of all columns."""
-    from gpupca.arrays import FLOAT64, to_dense, to_host
     from gpupca.sources import as_source, find_columns
     from gpupca.sources.stamp import unchanged
+    from gpupca.support.arrays import FLOAT64, to_dense, to_host
 
     source = as_source(data)
     keys = source.names and names

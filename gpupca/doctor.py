@@ -45,7 +45,7 @@ class Trial(NamedTuple):
     error: float | None = None
     seconds: float | None = None
     fault: str | None = None
-    mend: str | None = None
+    fix: str | None = None
 
 
 class Checkup(NamedTuple):
@@ -80,8 +80,8 @@ def check_up() -> Checkup:
     trials = [_trial("cpu", f"{os.cpu_count()} {platform.machine()} cores")]
     for number, gpu in enumerate(_probe_all()):
         if isinstance(gpu, str):
-            mend = _mend(gpu, builds, driver, runtime)
-            trials.append(Trial(f"cuda:{number}", "", fault=gpu, mend=mend))
+            fix = _fix(gpu, builds, driver, runtime)
+            trials.append(Trial(f"cuda:{number}", "", fault=gpu, fix=fix))
         else:
             trials.append(_trial(gpu.name, f"{gpu.card.name}, {gpu.card.memory / 2**30:.0f} GiB"))
     blas = [
@@ -106,7 +106,7 @@ def _trial(device: str, hardware: str) -> Trial:
     data = (0.1 + rng.standard_normal((1024, 256)) / np.sqrt(np.arange(1, 257))).astype(np.float32)
     centred = data - data.mean(axis=0, dtype=np.float64)
     truth = np.linalg.svd(centred, compute_uv=False)[:4] ** 2 / (len(data) - 1)
-    mend = "Reinstall NumPy and SciPy" if device == "cpu" else "Update the driver and CuPy"
+    fix = "Reinstall NumPy and SciPy" if device == "cpu" else "Update the driver and CuPy"
     started = time.perf_counter()
     try:
         # Between them, these use the kernels, cuBLAS, cuSOLVER and cuSPARSE.
@@ -116,15 +116,15 @@ def _trial(device: str, hardware: str) -> Trial:
             fit(csr_array(data), 4, solver="randomized", device=device),
         ]
     except Exception as failure:
-        return Trial(device, hardware, fault=f"{type(failure).__name__}: {failure}", mend=mend)
+        return Trial(device, hardware, fault=f"{type(failure).__name__}: {failure}", fix=fix)
     seconds = time.perf_counter() - started
     error = float(np.max([np.abs(model.explained_variance / truth - 1) for model in models]))
     if error <= _TRIAL_TOLERANCE:
         return Trial(device, hardware, error, seconds)
-    return Trial(device, hardware, error, seconds, "a fit gave wrong variances", mend)
+    return Trial(device, hardware, error, seconds, "a fit gave wrong variances", fix)
 
 
-def _mend(fault: str, builds: list[str], driver: int, runtime: int) -> str:
+def _fix(fault: str, builds: list[str], driver: int, runtime: int) -> str:
     if not has_cupy():
         return f"To use an NVIDIA GPU, install CuPy. {_INSTALL}"
     if len(builds) > 1:

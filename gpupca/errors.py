@@ -15,7 +15,7 @@ GpupcaError
 
 
 class GpupcaError(Exception):
-    """Base of all gpupca errors. The message gives the cause and the mend."""
+    """Base of all gpupca errors. The message gives the cause and the fix."""
 
 
 class InputError(GpupcaError, ValueError):

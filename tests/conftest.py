@@ -4,7 +4,9 @@ import threading
 from pathlib import Path
 
 import pytest
+import scipy.linalg  # noqa: F401 (its BLAS must be loaded to be limited)
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 pytest_plugins = ["tests.support.devices"]
 
@@ -23,6 +25,14 @@ def _ctrl_c_works():
     """A shell starts background jobs with Ctrl-C ignored, and some tests send it."""
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _two_threads():
+    """Plans and block sizes follow the number of threads, which must not be the machine's."""
+    with pytest.MonkeyPatch.context() as patch, threadpool_limits(2):
+        patch.setenv("OPENBLAS_NUM_THREADS", "2")
+        yield
 
 
 @pytest.fixture(scope="session")

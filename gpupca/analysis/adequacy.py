@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpupca.analysis.wording import listed, variables_of
-from gpupca.arrays import Floats
 from gpupca.model import Model
+from gpupca.support.arrays import Floats
 
 _INVOLVED = 1e-6
 

@@ -25,17 +25,17 @@ from gpupca.analysis.wording import (
     variables_of,
     variance_table,
 )
-from gpupca.arrays import Array, Floats, is_sparse, to_dense
 from gpupca.backends import CPU
-from gpupca.backends.threads import blas_limit
+from gpupca.engine.passes.prepare import with_entries
+from gpupca.engine.passes.projection import Projection
 from gpupca.errors import InputError, OptionError
-from gpupca.extras import needs_extra
 from gpupca.model import Model
-from gpupca.options import is_whole
+from gpupca.options.fit import is_whole
 from gpupca.outputs import Table
-from gpupca.passes.prepare import with_entries
-from gpupca.passes.projection import Projection
 from gpupca.sources import Block, as_source
+from gpupca.support.arrays import Array, Floats, is_sparse, to_dense
+from gpupca.support.extras import needs_extra
+from gpupca.support.threads import blas_limit
 
 _MINI_BATCH_ROWS = 50_000
 # Drawing each batch takes scikit-learn a sweep over all the rows that it is given.

@@ -11,10 +11,10 @@ import numpy as np
 from gpupca.analysis.covariance import WIDEST_MATRIX, Summary, covariance_rows, summarise
 from gpupca.analysis.dataset import Dataset, open_dataset
 from gpupca.analysis.wording import DECIMALS, constant_notes, matrix_table, records
-from gpupca.arrays import Array, Floats, Positions
 from gpupca.errors import InputError, MemoryBudgetError, OptionError
 from gpupca.outputs import Table
 from gpupca.sources import Source
+from gpupca.support.arrays import Array, Floats, Positions
 
 GRADES = ("negligible", "low", "medium", "high")
 _GRADE_EDGES = (0.2, 0.4, 0.7)

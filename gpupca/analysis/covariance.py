@@ -8,16 +8,16 @@ import numpy as np
 
 from gpupca.analysis.dataset import Dataset, refuse_constant
 from gpupca.api import fit_in_detail
-from gpupca.arrays import FLOAT64, Floats, Positions, to_host
+from gpupca.engine.passes.missing import present_means
+from gpupca.engine.passes.prepare import RowPreparation, choose_shift
+from gpupca.engine.passes.product import Products
+from gpupca.engine.passes.reader import Reader
+from gpupca.engine.passes.scan import counted, scan
+from gpupca.engine.solvers.columns import Covariance, read_columns
 from gpupca.errors import MemoryBudgetError
 from gpupca.model import Model
-from gpupca.passes.missing import present_means
-from gpupca.passes.prepare import RowPreparation, choose_shift
-from gpupca.passes.product import Products
-from gpupca.passes.reader import Reader
-from gpupca.passes.scan import counted, scan
-from gpupca.solvers.columns import Covariance, read_columns
 from gpupca.sources import Source
+from gpupca.support.arrays import FLOAT64, Floats, Positions, to_host
 
 WIDEST_MATRIX = 2000
 """With more columns, an analysis does without the whole covariance if it can."""
@@ -96,7 +96,7 @@ def covariance_rows(dataset: Dataset, source: Source, summary: Summary) -> Covar
         picks = np.zeros((len(positions), source.n_columns))
         picks[np.arange(len(positions)), positions] = varies[positions]
         with reader.backend.active():
-            rows: Floats = to_host(products.sandwich(reader.backend.upload(picks)))
+            rows: Floats = to_host(products.normal_product(reader.backend.upload(picks)))
         return rows * (varies / (summary.n_samples - 1))
 
     return read

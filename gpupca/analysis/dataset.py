@@ -11,20 +11,20 @@ import numpy as np
 from gpupca.analysis.labels import usual_columns
 from gpupca.analysis.wording import constant_notes, variable_names, variables_of
 from gpupca.api import fit
-from gpupca.arrays import Floats, Positions
-from gpupca.backends.host_memory import free_host_memory
+from gpupca.engine.passes.reader import PassCounter, Reader
+from gpupca.engine.planning import check_count, check_width
+from gpupca.engine.solvers import attempt
+from gpupca.engine.solvers.goal import Goal
+from gpupca.engine.staging import staged
 from gpupca.errors import InputError, MemoryBudgetError, OptionError
-from gpupca.mapping import Means
 from gpupca.model import Model
-from gpupca.options import Options, Solver, is_whole
-from gpupca.passes.reader import Reader, Tally
-from gpupca.planning import check_count, check_width
-from gpupca.progress import Progress, ProgressCallback
-from gpupca.solvers import attempt
-from gpupca.solvers.goal import Goal
+from gpupca.model.transform import RunOptions
+from gpupca.options.fit import Options, Solver, is_whole
+from gpupca.options.progress import Progress, ProgressCallback
 from gpupca.sources import Source, as_source, choose, find_columns
 from gpupca.sources.origins import files_behind
-from gpupca.staging import staged
+from gpupca.support.arrays import Floats, Positions
+from gpupca.support.host_memory import free_host_memory
 
 DEFAULT_SHARE = 0.85
 
@@ -61,9 +61,9 @@ class Dataset:
         return None if place is None else variable_names(names and [names[place]], [place], 1)[0]
 
     @property
-    def means(self) -> Means:
+    def means(self) -> RunOptions:
         options = self.options
-        return Means(memory=options.memory, client=options.client, progress=options.progress)
+        return RunOptions(memory=options.memory, client=options.client, progress=options.progress)
 
     @property
     def budget(self) -> int:
@@ -112,9 +112,9 @@ class Dataset:
         """Run passes that are planned and retried as a fit's: one of the covariance, if `full`."""
         solver: Solver = "covariance" if full else "randomized"
         options = replace(self.options, n_components=1, solver=solver, **changes)
-        with staged(source, options) as (staged_source, plan, tally, cluster):
+        with staged(source, options) as (staged_source, plan, counter, cluster):
             return attempt(
-                lambda reader, _: work(reader), staged_source, plan, options, tally, cluster
+                lambda reader, _: work(reader), staged_source, plan, options, counter, cluster
             )[0]
 
 
@@ -155,7 +155,7 @@ def open_dataset(
             )
     if not len(positions):
         raise InputError(" ".join(["The data has no columns of numbers left to analyse.", *notes]))
-    callback = Tally.of(options.progress).callback
+    callback = PassCounter.of(options.progress).callback
     options = replace(
         options, columns=_unless_all(positions, whole), progress=callback and _Numbered(callback)
     )

@@ -11,14 +11,14 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpupca.arrays import Array, DType, Floats, is_sparse, to_host
 from gpupca.backends import CPU, Backend
-from gpupca.passes.moments import Moments, MomentSum, merge_moments, rough_centre
-from gpupca.passes.prepare import RowPreparation, kept_rows, with_entries
-from gpupca.passes.reader import Reader
-from gpupca.passes.rounding import Rounding
-from gpupca.passes.scatter import scatter_slack
+from gpupca.engine.passes.moments import Moments, MomentSum, merge_moments, rough_centre
+from gpupca.engine.passes.prepare import RowPreparation, kept_rows, with_entries
+from gpupca.engine.passes.reader import Reader
+from gpupca.engine.passes.rounding import Rounding
+from gpupca.engine.passes.scatter import scatter_slack
 from gpupca.sources import Block
+from gpupca.support.arrays import Array, DType, Floats, is_sparse, to_host
 
 Folds: TypeAlias = list[Moments | None]
 """None for a fold without rows."""

@@ -19,10 +19,10 @@ from gpupca.analysis.wording import (
     variables_of,
     variance_table,
 )
-from gpupca.arrays import Array, DType, Floats
 from gpupca.model import Model
 from gpupca.outputs import Table
 from gpupca.sources import Block, Source
+from gpupca.support.arrays import Array, DType, Floats
 
 _FORMULA_TERMS = 60
 _MOST_LEADERS = 8

@@ -9,11 +9,11 @@ import numpy as np
 
 from gpupca.analysis.rows import first_rows
 from gpupca.analysis.wording import listed
-from gpupca.arrays import Array, Positions, is_instance
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources import Source, as_source
 from gpupca.sources.tables.roles import ID_NAME, find_roles
+from gpupca.support.arrays import Array, Positions, is_instance
 
 _CODE = re.compile(r"(?i:((zip|post|postal|stock)[\W_]?)?code|zip)|.*(代码|编码|邮编)")
 _YEAR = re.compile(r"(?i:((fiscal|financial|calendar)[\W_]?)?year|yr)|(会计|统计)?(年份|年度|年)")

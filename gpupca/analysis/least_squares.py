@@ -17,7 +17,19 @@ from gpupca.analysis.dataset import Dataset, kept_count, refuse_constant
 from gpupca.analysis.folds import FoldPass, Folds, Joint, column_of, complements, merged
 from gpupca.analysis.rows import Linear, first_rows, gather, mapped_blocks
 from gpupca.api import fit
-from gpupca.arrays import (
+from gpupca.engine.passes.missing import present_means, refuse_missing
+from gpupca.engine.passes.moments import LEAST_WEIGHT, NotFiniteError
+from gpupca.engine.passes.prepare import row_of_entries
+from gpupca.engine.passes.reader import Reader
+from gpupca.engine.passes.rounding import SAFE_SQUARES
+from gpupca.engine.passes.scan import copied, counted, scan
+from gpupca.engine.planning import check_count
+from gpupca.engine.solvers.large_integers import LARGE, refuse
+from gpupca.errors import InputError, MemoryBudgetError
+from gpupca.model.transform import RunOptions
+from gpupca.options.fit import LOOSEST_TOL, TIGHTEST_TOL, Options
+from gpupca.sources import Block, Source
+from gpupca.support.arrays import (
     FLOAT32,
     Array,
     DType,
@@ -27,18 +39,6 @@ from gpupca.arrays import (
     is_sparse,
     working_precision,
 )
-from gpupca.errors import InputError, MemoryBudgetError
-from gpupca.mapping import Means
-from gpupca.options import LOOSEST_TOL, TIGHTEST_TOL, Options
-from gpupca.passes.missing import present_means, refuse_missing
-from gpupca.passes.moments import LEAST_WEIGHT, NotFiniteError
-from gpupca.passes.prepare import row_of_entries
-from gpupca.passes.reader import Reader
-from gpupca.passes.rounding import SAFE_SQUARES
-from gpupca.passes.scan import copied, counted, scan
-from gpupca.planning import check_count
-from gpupca.solvers.large_integers import LARGE, refuse
-from gpupca.sources import Block, Source
 
 MOST_TRIED = 100
 """The most components that cross-validation tries when it goes through fits."""
@@ -325,7 +325,7 @@ def _from_fits(dataset: Dataset, source: Source, target: int, n_folds: int) -> S
     return Solved(path, _best(errors, 1e-12 * errors.min() + 1e-24 * errors[0]), errors)
 
 
-def _between_fits(dataset: Dataset, held: int = 0) -> Means:
+def _between_fits(dataset: Dataset, held: int = 0) -> RunOptions:
     """The options of a pass with short blocks, since the allocator keeps them after it ends."""
     means, part = dataset.means, dataset.whole.part_bytes
     if dataset.options.memory is not None:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from gpupca.arrays import Floats
 from gpupca.errors import InputError
+from gpupca.support.arrays import Floats
 
 # Near and below zero, Jackson and Mudholkar's power transform no longer makes SPE normal.
 _LEAST_POWER = 0.05

@@ -16,14 +16,14 @@ from gpupca.analysis.labels import labelled
 from gpupca.analysis.limits import reference_limit, spe_limit, t2_limit
 from gpupca.analysis.rows import Splitter, gather, id_header, ids_or_positions, mapped_blocks
 from gpupca.analysis.wording import PERCENT, model_summary, records, variables_of, variance_table
-from gpupca.arrays import Array, DType, Floats, Positions
 from gpupca.errors import InputError, MemoryBudgetError, OptionError
-from gpupca.mapping import Means
 from gpupca.model import Model
-from gpupca.model_file import read_archive, write_archive
+from gpupca.model.transform import RunOptions
 from gpupca.outputs import Table
 from gpupca.sources import Block, Source, as_source, choose
 from gpupca.sources.origins import files_behind
+from gpupca.storage.archive import read_archive, write_archive
+from gpupca.support.arrays import Array, DType, Floats, Positions
 
 FORMAT = "gpupca monitor"
 FORMAT_VERSION = 1
@@ -60,16 +60,16 @@ class Monitor:
     def variables(self) -> tuple[str, ...]:
         return variables_of(self.model)
 
-    def check(self, data: Any, **means: Unpack[Means]) -> "Check":
+    def check(self, data: Any, **run: Unpack[RunOptions]) -> "Check":
         """T² and SPE of each row, in one read. Named columns are matched by name."""
         source = self.model.features(labelled(data))
-        values, _, ids = gather(self._blocks(source, _Judge.statistics, **means), 2)
+        values, _, ids = gather(self._blocks(source, _Judge.statistics, **run), 2)
         ids = ids_or_positions(ids, len(values))
-        return Check(ids, id_header(source), values[:, 0], values[:, 1], self, source, means)
+        return Check(ids, id_header(source), values[:, 0], values[:, 1], self, source, run)
 
-    def contributions(self, data: Any, **means: Unpack[Means]) -> Contributions:
+    def contributions(self, data: Any, **run: Unpack[RunOptions]) -> Contributions:
         """Each variable's part in T² and in SPE, for every row of `data`."""
-        blocks = self._blocks(self.model.features(data), _Judge.contributions, **means)
+        blocks = self._blocks(self.model.features(data), _Judge.contributions, **run)
         return Contributions(*np.hsplit(gather(blocks, 2 * self.model.n_features).values, 2))
 
     def tables(self) -> dict[str, Table]:
@@ -102,11 +102,11 @@ class Monitor:
         }
 
     def _blocks(
-        self, source: Source, work: Callable[["_Judge", Block], Any], **means: Unpack[Means]
+        self, source: Source, work: Callable[["_Judge", Block], Any], **run: Unpack[RunOptions]
     ) -> Iterator[Block]:
         precision = Splitter.precision_for(self.model, source)
         make = partial(_Judge.doing, work, self, precision, source.stored is not None)
-        return mapped_blocks(source, "monitoring", make, **means)
+        return mapped_blocks(source, "monitoring", make, **run)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ class Check:
     spe: Array
     monitor: Monitor
     _source: Source = field(repr=False)
-    _means: Means = field(repr=False)
+    _means: RunOptions = field(repr=False)
 
     @property
     def t2_alarm(self) -> Array:

@@ -18,11 +18,11 @@ from gpupca.analysis.wording import (
     variables_of,
     variance_table,
 )
-from gpupca.arrays import Array, Floats, Positions
+from gpupca.engine.solvers.finish import fix_signs
 from gpupca.errors import OptionError
 from gpupca.model import Model
 from gpupca.outputs import Table
-from gpupca.solvers.finish import fix_signs
+from gpupca.support.arrays import Array, Floats, Positions
 
 # Scores this close, in deviations of the score, differ only by rounding.
 _TIED_SCORES = 1e-12

@@ -13,16 +13,16 @@ from gpupca.analysis.labels import labelled
 from gpupca.analysis.least_squares import MOST_TRIED, Solved, solve
 from gpupca.analysis.rows import Linear, gather, id_header, ids_or_positions
 from gpupca.analysis.wording import DECIMALS, PERCENT, constant_notes, records, variable_names
-from gpupca.arrays import FLOAT64, Array, Floats, Positions, is_instance, is_sparse, to_host
 from gpupca.errors import OptionError
-from gpupca.mapping import Means
-from gpupca.model_file import read_archive, write_archive
-from gpupca.options import is_whole
+from gpupca.model.transform import RunOptions
+from gpupca.options.fit import is_whole
 from gpupca.outputs import Table
 from gpupca.sources import Axis, Block, Part, Source, as_source, match_columns
 from gpupca.sources.base import DerivedSource
 from gpupca.sources.origins import files_behind
 from gpupca.sources.parts import changed
+from gpupca.storage.archive import read_archive, write_archive
+from gpupca.support.arrays import FLOAT64, Array, Floats, Positions, is_instance, is_sparse, to_host
 
 FORMAT = "gpupca regression"
 FORMAT_VERSION = 1
@@ -79,25 +79,25 @@ class Regression:
         """On the rows that were fitted."""
         return float(self.target_deviation * np.sqrt((1 - self.r2) * (1 - 1 / self.n_samples)))
 
-    def predict(self, data: Any, **means: Unpack[Means]) -> Any:
+    def predict(self, data: Any, **run: Unpack[RunOptions]) -> Any:
         """A NumPy vector, or a Series for a pandas frame. Named columns are matched by name."""
-        predicted = gather(self._blocks(as_source(data), **means), 1).values[:, 0]
+        predicted = gather(self._blocks(as_source(data), **run), 1).values[:, 0]
         if is_instance(data, "pandas", "DataFrame"):
             import pandas as pd
 
             return pd.Series(predicted, index=data.index, name=self.target)
         return predicted
 
-    def prediction_tables(self, data: Any, **means: Unpack[Means]) -> Iterator[Table]:
+    def prediction_tables(self, data: Any, **run: Unpack[RunOptions]) -> Iterator[Table]:
         """The predictions with their rows' ids, block by block, in flat memory."""
         source = labelled(data)
-        for values, start, _, ids in self._blocks(source, **means):
+        for values, start, _, ids in self._blocks(source, **run):
             yield self._table(source, values, ids_or_positions(ids, len(values), start))
 
-    def prediction_table(self, data: Any, **means: Unpack[Means]) -> Table:
+    def prediction_table(self, data: Any, **run: Unpack[RunOptions]) -> Table:
         """The same in one table."""
         source = labelled(data)
-        values, _, ids = gather(self._blocks(source, **means), 1)
+        values, _, ids = gather(self._blocks(source, **run), 1)
         return self._table(source, values, ids_or_positions(ids, len(values)))
 
     def tables(self) -> dict[str, Table]:
@@ -155,14 +155,14 @@ class Regression:
         header = [id_header(source), f"predicted {self.target}"]
         return Table(header, [ids, predicted[:, 0]], has_ids=True)
 
-    def _blocks(self, source: Source, **means: Unpack[Means]) -> Iterator[Block]:
+    def _blocks(self, source: Source, **run: Unpack[RunOptions]) -> Iterator[Block]:
         predictors = match_columns(
             source, len(self.columns), self.feature_names, self.columns, self.n_input_columns
         )
         fill = self.mean if self.missing == "mean" else None
         matrix, gaps_allowed = self.coefficients[:, None], self.missing == "drop"
         linear = Linear(self.mean, self.deviation, matrix, fill, gaps_allowed, self.target_mean)
-        return linear.blocks(predictors, "predictions", **means)
+        return linear.blocks(predictors, "predictions", **run)
 
 
 def regress(

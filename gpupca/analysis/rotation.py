@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpupca.arrays import Array, Floats
-from gpupca.backends.threads import blas_limit
+from gpupca.support.arrays import Array, Floats
+from gpupca.support.threads import blas_limit
 
 _MOST_STEPS = 1000
 _SETTLED = 1e-10

@@ -8,7 +8,17 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from gpupca.arrays import (
+from gpupca.backends import CPU, Backend
+from gpupca.engine.passes.missing import refuse_missing
+from gpupca.engine.passes.moments import NotFiniteError
+from gpupca.engine.passes.prepare import Preparer, choose_shift, with_entries
+from gpupca.engine.passes.projection import Projection
+from gpupca.engine.passes.scan import counted, scan
+from gpupca.errors import InputError
+from gpupca.model import Model
+from gpupca.model.transform import RunOptions
+from gpupca.sources import Block, Source
+from gpupca.support.arrays import (
     FLOAT32,
     FLOAT64,
     Array,
@@ -20,20 +30,8 @@ from gpupca.arrays import (
     to_host,
     working_precision,
 )
-from gpupca.backends import CPU, Backend
-from gpupca.errors import InputError
-from gpupca.mapping import Means
-from gpupca.model import Model
-from gpupca.passes.missing import refuse_missing
-from gpupca.passes.moments import NotFiniteError
-from gpupca.passes.prepare import Preparer, choose_shift, with_entries
-from gpupca.passes.projection import Projection
-from gpupca.passes.scan import counted, scan
-from gpupca.sources import Block, Source
 
-_MEND = (
-    "Fill it in, or make the model with missing='drop' (no result for the row) or missing='mean'"
-)
+_FIX = "Fill it in, or make the model with missing='drop' (no result for the row) or missing='mean'"
 # A difference of two sums of squares is taken if it keeps this many digits, else worked out anew.
 _DIGITS_KEPT = {FLOAT32: 1e4, FLOAT64: 1e9}
 _DENSE_VALUES = 1 << 18
@@ -54,15 +52,15 @@ def mapped_blocks(
     source: Source,
     stage: str,
     make: Callable[[], Callable[[Block], Any]],
-    **means: Unpack[Means],
+    **run: Unpack[RunOptions],
 ) -> Iterator[Block]:
     """Apply a function to each block on the host, in order. Each task calls `make` for its own."""
-    reader = counted(scan(source.with_ids(), **means))
+    reader = counted(scan(source.with_ids(), **run))
     try:
         for start, block in reader.map(stage, partial(_step, make)):
             yield block._replace(start=start)
     except NotFiniteError:
-        refuse_missing(reader, _MEND)
+        refuse_missing(reader, _FIX)
         raise InputError("The data has values too large to compute with. Rescale it.") from None
 
 
@@ -126,8 +124,8 @@ class Linear:
         bias = ((0.0 if shift is None else shift) - self.mean) @ self.matrix + self.constant
         return Projection(FLOAT64, self.matrix, bias, shift, self.fill, self.allow_missing)
 
-    def blocks(self, source: Source, stage: str, **means: Unpack[Means]) -> Iterator[Block]:
-        return mapped_blocks(source, stage, partial(_projector, self.projection(source)), **means)
+    def blocks(self, source: Source, stage: str, **run: Unpack[RunOptions]) -> Iterator[Block]:
+        return mapped_blocks(source, stage, partial(_projector, self.projection(source)), **run)
 
 
 def linear_map(model: Model, directions: Floats) -> Linear:

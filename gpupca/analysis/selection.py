@@ -8,11 +8,11 @@ import numpy as np
 from gpupca.analysis.covariance import CovarianceRows, Summary, covariance_rows, decompose
 from gpupca.analysis.dataset import DEFAULT_SHARE, Dataset, open_dataset
 from gpupca.analysis.wording import PERCENT, records, variance_table
-from gpupca.arrays import Floats, Positions
 from gpupca.errors import OptionError
 from gpupca.model import Model
-from gpupca.options import is_whole
+from gpupca.options.fit import is_whole
 from gpupca.outputs import Table
+from gpupca.support.arrays import Floats, Positions
 
 _ROWS_PER_READ = 64
 _READS_KEPT = 8

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Floats
 from gpupca.model import Model
 from gpupca.outputs import Table
+from gpupca.support.arrays import Floats
 
 DECIMALS = "0.0000"
 PERCENT = "0.00%"

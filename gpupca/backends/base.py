@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias, TypeVar
 
-from gpupca.arrays import FLOAT64, Array, DType, Floats
 from gpupca.errors import DeviceError, MemoryBudgetError
+from gpupca.support.arrays import FLOAT64, Array, DType, Floats
 
 Shifter: TypeAlias = Callable[[Array, Array | None], Array]
 BlockT = TypeVar("BlockT", bound=tuple[Any, ...])

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import FLOAT64, Array, DType, Floats, is_on_gpu, is_sparse, to_host
 from gpupca.backends import small_kernels
 from gpupca.backends.base import STACK_ROWS, Backend, BlockT, Shifter, stacks
-from gpupca.backends.threads import blas_limit
+from gpupca.support.arrays import FLOAT64, Array, DType, Floats, is_on_gpu, is_sparse, to_host
+from gpupca.support.threads import blas_limit
 
 # NumPy's inner loop runs along a row, so short rows are laid end to end up to this length.
 _LONG_ROW = 2048

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gpupca.arrays import Array
 from gpupca.backends.base import Backend
 from gpupca.backends.cpu import CpuBackend
 from gpupca.errors import DeviceError
+from gpupca.support.arrays import Array
 
 if TYPE_CHECKING:
     from gpupca.backends.cuda.backend import CudaBackend
@@ -28,7 +28,7 @@ def get_gpu(device: str) -> "CudaBackend":
     found = probe_gpu(int(device.partition(":")[2] or 0))
     if isinstance(found, str):
         raise DeviceError(
-            f"device={device!r} cannot be used: {found}. Run `gpupca doctor` for the mend, or use "
+            f"device={device!r} cannot be used: {found}. Run `gpupca doctor` for the fix, or use "
             "device='cpu'."
         )
     return found

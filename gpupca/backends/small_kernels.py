@@ -7,9 +7,7 @@ multiply-adds, and NumPy runs a stack of such products in one call. They use one
 
 import numpy as np
 
-from gpupca.arrays import Array
-
-KERNEL_FAMILIES = frozenset({"SkylakeX", "Cooperlake", "SapphireRapids"})
+from gpupca.support.arrays import Array
 
 _SMALL_PRODUCT = 1_000_000
 _WIDEST_RIGHT = 64

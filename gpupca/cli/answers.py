@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-from gpupca.atomic import check_target
 from gpupca.cli.display import echo, note, print_json, print_table
 from gpupca.cli.options import (
     Decorator,
@@ -21,6 +20,7 @@ from gpupca.cli.options import (
 from gpupca.cli.saving import check_distinct, write_each
 from gpupca.outputs import TABLE_FORMATS, Table, check_output, write_tables
 from gpupca.outputs.tables import distinct
+from gpupca.storage.atomic import check_target
 
 if TYPE_CHECKING:
     from gpupca.sources import Source

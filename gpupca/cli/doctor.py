@@ -10,7 +10,7 @@ from gpupca.errors import DeviceError
 @click.command()
 @json_option
 def command(as_json: bool) -> None:
-    """Show versions, BLAS and GPUs, try a tiny fit on each device, and say how to mend faults."""
+    """Show versions, BLAS and GPUs, try a tiny fit on each device, and say how to fix faults."""
     from gpupca.doctor import check_up
 
     checkup = check_up()
@@ -23,8 +23,8 @@ def command(as_json: bool) -> None:
         for trial in checkup.trials:
             outcome = trial.fault or f"ok, error {trial.error:.0e} in {trial.seconds:.2g} s"
             echo(f"{trial.device:<8}{trial.hardware}{': ' * bool(trial.hardware)}{outcome}")
-            if trial.mend:
-                echo(f"{'':<8}{trial.mend}")
+            if trial.fix:
+                echo(f"{'':<8}{trial.fix}")
     if not checkup.healthy:
         broken = ", ".join(trial.device for trial in checkup.trials if trial.fault)
         raise DeviceError(f"These devices do not work: {broken}.")

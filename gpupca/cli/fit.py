@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 import gpupca
-from gpupca.atomic import check_target
 from gpupca.cli.display import note
 from gpupca.cli.options import (
     Fitting,
@@ -13,13 +12,14 @@ from gpupca.cli.options import (
     data_argument,
     fit_options,
     json_option,
-    means_of,
     output_option,
     read_options,
+    run_options_of,
 )
 from gpupca.cli.saving import check_distinct, write_each
 from gpupca.cli.summary import print_model
 from gpupca.outputs import ROW_FORMATS, check_output
+from gpupca.storage.atomic import check_target
 
 
 @click.command("fit")
@@ -60,8 +60,6 @@ def command(
     note(*model.diagnostics.notes)
     if source.rows_known and not keywords["weights"] and model.n_samples < source.n_rows:
         note(f"Left out {source.n_rows - model.n_samples:,} row(s) with a missing value.")
-    means = means_of(keywords)
-    write_each(
-        {scores: lambda path: model.transform(source, out=path, **means), output: model.save}
-    )
+    run = run_options_of(keywords)
+    write_each({scores: lambda path: model.transform(source, out=path, **run), output: model.save})
     print_model(model, as_json)

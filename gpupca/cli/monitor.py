@@ -12,7 +12,7 @@ from gpupca.cli.answers import (
     write_outputs,
 )
 from gpupca.cli.display import note, print_json
-from gpupca.cli.options import Fitting, Reading, means_of
+from gpupca.cli.options import Fitting, Reading, run_options_of
 
 
 @click.command("monitor")
@@ -73,7 +73,7 @@ def command(
         write_outputs(inputs, output, limits.tables, save, limits)
         show(limits, as_json, ["Variance", "Limits"])
         return
-    check = limits.check(new, **means_of(keywords))
+    check = limits.check(new, **run_options_of(keywords))
     note(*check.notes)
     write_outputs(inputs, output, check.tables, save, limits)
     if as_json:

@@ -10,10 +10,10 @@ from typing import Any, TypeAlias, get_args
 import click
 
 from gpupca.cli.progress import progress_bar
-from gpupca.options import Missing, Options, Solver
+from gpupca.options.fit import Missing, Options, Solver
+from gpupca.options.reading import ReadOptions
 from gpupca.outputs import ROW_FORMATS
-from gpupca.read_options import ReadOptions
-from gpupca.scheduler import connect
+from gpupca.support.dask_clients import connect
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
@@ -125,7 +125,7 @@ class Fitting:
         if all_gpus and (scheduler or given["device"] not in ("auto", "cuda")):
             raise click.UsageError("--all-gpus goes with neither --scheduler nor one --device.")
         if all_gpus:
-            from gpupca.gpu_cluster import gpu_cluster
+            from gpupca.support.dask_clients import gpu_cluster
 
             given |= {"client": context.with_resource(gpu_cluster()), "device": "cuda"}
         elif scheduler:
@@ -149,7 +149,7 @@ def together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
 
 
-def means_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def run_options_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Those keywords of a fit that also govern applying its result."""
     return {name: keywords[name] for name in ("memory", "client", "progress") if name in keywords}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gpupca.progress import Progress
+from gpupca.options.progress import Progress
 
 _QUIET_SECONDS = 1.0
 # A log file gets a new state seldom, because it keeps them all.

@@ -47,10 +47,10 @@ def _holds_rows(source: Any, model: "Model") -> bool:
     return width != model.n_components and bool(fitted_widths)
 
 
-def _restore_rows(source: Any, model: "Model", output: str, means: dict[str, Any]) -> None:
+def _restore_rows(source: Any, model: "Model", output: str, run: dict[str, Any]) -> None:
     with ExitStack() as stack:
         writer = None
-        for block in stack.enter_context(closing(model.transform_blocks(source, **means))):
+        for block in stack.enter_context(closing(model.transform_blocks(source, **run))):
             rows = model.inverse_transform(block.values)
             writer = writer or stack.enter_context(
                 open_rows(

@@ -15,7 +15,7 @@ from gpupca.cli.answers import (
     write_outputs,
 )
 from gpupca.cli.display import note, print_json
-from gpupca.cli.options import Fitting, Reading, means_of, one_column
+from gpupca.cli.options import Fitting, Reading, one_column, run_options_of
 
 if TYPE_CHECKING:
     from gpupca.sources import Source
@@ -51,7 +51,9 @@ def command(
     """
     if model_path is not None:
         refuse_fit_options(reading)
-        _predict(model_path, reading.open(data), output, as_json, means_of(fitting.keywords()))
+        _predict(
+            model_path, reading.open(data), output, as_json, run_options_of(fitting.keywords())
+        )
         return
     if target is None:
         raise click.UsageError("Name the column to predict with --target, or give a saved --model.")
@@ -70,7 +72,7 @@ def command(
 
 
 def _predict(
-    model_path: str, source: "Source", output: str | None, as_json: bool, means: dict[str, Any]
+    model_path: str, source: "Source", output: str | None, as_json: bool, run: dict[str, Any]
 ) -> None:
     from gpupca.analysis import load_regression
 
@@ -78,9 +80,9 @@ def _predict(
     check_outputs(inputs, output)
     check_sheet(output, source)
     note(*source.notes)
-    write_outputs(inputs, output, lambda: {"Predictions": model.prediction_tables(source, **means)})
+    write_outputs(inputs, output, lambda: {"Predictions": model.prediction_tables(source, **run)})
     if as_json:
-        ids, predicted = model.prediction_table(source, **means).columns
+        ids, predicted = model.prediction_table(source, **run).columns
         print_json({"target": model.target, "ids": ids, "predictions": predicted})
     elif output is None:
-        print_tables({"Predictions": model.prediction_table(source, **means)})
+        print_tables({"Predictions": model.prediction_table(source, **run)})

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 from gpupca_service.settings import BYTES, Settings
 
-from gpupca.sizes import format_size, parse_size
+from gpupca.support.sizes import format_size, parse_size
 
 
 def size(text: str) -> int:

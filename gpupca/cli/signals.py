@@ -1,6 +1,5 @@
 """Stopping at Ctrl-C or SIGTERM, promptly and with nothing left behind."""
 
-import atexit
 import os
 import signal
 import socket
@@ -11,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import NoReturn
+
+from gpupca.storage.work_folder import remove_work_folders
 
 _SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 _UNWINDING_SECONDS = 1.0
@@ -79,6 +80,5 @@ def _watch(listening: socket.socket, unwound: threading.Event) -> None:
 
 def exit_at_once(status: int) -> NoReturn:
     """Skip Python's shutdown, which waits for busy threads and can abort in one of Arrow's."""
-    # Temporary folders and drafts of outputs are registered for removal at exit.
-    atexit._run_exitfuncs()
+    remove_work_folders()
     os._exit(status)

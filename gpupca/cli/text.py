@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gpupca.text
-from gpupca.atomic import check_target
 from gpupca.cli.display import echo, note, print_json, print_table
 from gpupca.cli.options import (
     Decorator,
@@ -20,6 +19,7 @@ from gpupca.cli.options import (
     together,
 )
 from gpupca.outputs import TABLE_FORMATS, Table, check_output, write_tables
+from gpupca.storage.atomic import check_target
 from gpupca.text.settings import METHODS, WEIGHTINGS, Settings
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """`PCA`: gpupca behind scikit-learn's estimator interface."""
 
-from gpupca.extras import needs_extra
+from gpupca.support.extras import needs_extra
 
 with needs_extra("sklearn", "gpupca.PCA"):
     from gpupca.estimator.pca import PCA

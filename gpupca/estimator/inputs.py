@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from gpupca.arrays import (
+from gpupca.engine.passes.prepare import less
+from gpupca.engine.solvers.large_integers import LARGE
+from gpupca.errors import InputError
+from gpupca.sources import Block, Source
+from gpupca.support.arrays import (
     FLOAT32,
     FLOAT64,
     Array,
@@ -18,10 +22,6 @@ from gpupca.arrays import (
     to_dense,
     to_host,
 )
-from gpupca.errors import InputError
-from gpupca.passes.prepare import less
-from gpupca.solvers.large_integers import LARGE
-from gpupca.sources import Block, Source
 
 _BLOCK_VALUES = 1 << 17
 

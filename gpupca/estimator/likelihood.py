@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaln
 
-from gpupca.arrays import FLOAT64, Floats, epsilon
 from gpupca.estimator.inputs import dense_blocks
 from gpupca.sources import Source
+from gpupca.support.arrays import FLOAT64, Floats, epsilon
 
 _LOG_2PI = math.log(2 * math.pi)
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpupca.api import fit_in_detail
-from gpupca.arrays import FLOAT64, to_host
+from gpupca.engine.passes.moments import Moments
+from gpupca.engine.passes.scan import scan
+from gpupca.engine.solvers import Solution
+from gpupca.engine.solvers.operators import CovarianceOperator
 from gpupca.model import Model
-from gpupca.options import Options
-from gpupca.passes.moments import Moments
-from gpupca.passes.scan import scan
-from gpupca.solvers import Solution
-from gpupca.solvers.operators import CovarianceOperator
+from gpupca.options.fit import Options
 from gpupca.sources import as_source, choose
+from gpupca.support.arrays import FLOAT64, to_host
 
 # A tighter tolerance than this can fail where a fit of all the components does not.
 _TIGHTEST_TOL = 1e-10

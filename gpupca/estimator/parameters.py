@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpupca.errors import OptionError
-from gpupca.options import LOOSEST_TOL, TIGHTEST_TOL, Options, is_whole
+from gpupca.options.fit import LOOSEST_TOL, TIGHTEST_TOL, Options, is_whole
 
 _EXACT_SOLVERS = ("full", "covariance_eigh")
 _Rule = tuple[Callable[[Any], bool], str]

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from gpupca.arrays import FLOAT64, Array, DType, to_host
 from gpupca.errors import InputError, OptionError
 from gpupca.estimator.inputs import check_finite, features, is_empty, matrix, result_dtype
 from gpupca.estimator.likelihood import Gaussian, most_likely_count
@@ -17,8 +16,9 @@ from gpupca.estimator.noise import fit_with_noise
 from gpupca.estimator.parameters import check_parameters, fit_options, tolerance
 from gpupca.estimator.summary import Summary, component_count
 from gpupca.model import Model
-from gpupca.options import Options, is_whole
+from gpupca.options.fit import Options, is_whole
 from gpupca.sources import Source, as_source, choose
+from gpupca.support.arrays import FLOAT64, Array, DType, to_host
 
 # Up to this many values, finding every component takes no longer than finding a few.
 _SMALL_INPUT = 4096
@@ -283,8 +283,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             waiting = "partial_fit has too few rows for n_components. Give it more."
-            mend = waiting if "_past" in vars(self) else "Call fit or partial_fit first."
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. {mend}")
+            fix = waiting if "_past" in vars(self) else "Call fit or partial_fit first."
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. {fix}")
 
     def _hand_out(self, name: str) -> Array:
         self._check_fitted()

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpupca.api import fit
-from gpupca.arrays import Floats
+from gpupca.engine.passes.moments import LEAST_WEIGHT, Moments
 from gpupca.errors import AccuracyError
 from gpupca.estimator.inputs import dense_blocks
 from gpupca.model import Model
-from gpupca.options import TIGHTEST_TOL, Options
-from gpupca.passes.moments import LEAST_WEIGHT, Moments
+from gpupca.options.fit import TIGHTEST_TOL, Options
 from gpupca.sources import Source
+from gpupca.support.arrays import Floats
 
 # Every merge adds its own error. A much smaller share of `tol` cannot always be kept on collinear
 # columns, whose rounding leaves variances that are tiny but not zero.

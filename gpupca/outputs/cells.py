@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array
+from gpupca.support.arrays import Array
 
 
 def as_column(cells: Any) -> Array:

@@ -11,10 +11,10 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.csv
 
-from gpupca.arrays import Array
-from gpupca.cell_text import guard
+from gpupca.outputs.cell_text import guard
 from gpupca.outputs.cells import arrow_numbers, arrow_texts, as_python, is_numeric
 from gpupca.outputs.tables import Append, Table
+from gpupca.support.arrays import Array
 
 _MOVE_BYTES = 4 << 20
 

@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from gpupca.atomic import check_target
 from gpupca.errors import OutputError
-from gpupca.policy import PathText
+from gpupca.options.policy import PathText
+from gpupca.storage.atomic import check_target
 
 TABLE_FORMATS = (".csv", ".tsv", ".xlsx", ".parquet")
 ROW_FORMATS = (*TABLE_FORMATS, ".npy", ".zarr")

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gpupca.arrays import Array
-from gpupca.atomic import atomic_path
+from gpupca.options.policy import PathText
 from gpupca.outputs.rows import Layout, Sink
-from gpupca.policy import PathText
+from gpupca.storage.atomic import atomic_path
+from gpupca.support.arrays import Array
 
 
 @contextmanager

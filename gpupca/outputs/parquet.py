@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from gpupca.arrays import Array
 from gpupca.errors import OutputError
 from gpupca.outputs.cells import arrow_numbers, arrow_texts, as_texts, is_numeric
 from gpupca.outputs.tables import Append, Table, distinct
+from gpupca.support.arrays import Array
 
 ID_COLUMN_KEY = b"gpupca.id_column"
 

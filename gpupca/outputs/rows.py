@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
+from gpupca.options.policy import PathText
 from gpupca.outputs.formats import TABLE_FORMATS, check_output, writer_module
 from gpupca.outputs.tables import Table, open_tables
-from gpupca.policy import PathText
 
 Sink: TypeAlias = Callable[[Any, Any], None]
 """Takes a batch of rows and their ids. All batches but the last have the same length."""

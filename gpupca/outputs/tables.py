@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gpupca.atomic import atomic_path
+from gpupca.options.policy import PathText
 from gpupca.outputs.formats import TABLE_FORMATS, check_output, writer_module
-from gpupca.policy import PathText
+from gpupca.storage.atomic import atomic_path
 
 
 @dataclass(frozen=True)

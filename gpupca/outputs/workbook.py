@@ -4,7 +4,6 @@ import datetime
 import math
 import re
 import tempfile
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -13,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array
 from gpupca.errors import OutputError
-from gpupca.extras import needs_extra
 from gpupca.outputs.cells import as_python
 from gpupca.outputs.tables import Append, Table, distinct
+from gpupca.support.arrays import Array
+from gpupca.support.extras import needs_extra
+from gpupca.support.sizes import text_width
 
 with needs_extra("excel", "Writing a workbook"):
     import xlsxwriter
@@ -166,9 +166,6 @@ def _date_format(cell: object) -> str | None:
 def _width(name: str, column: Array) -> int:
     cells = as_python(column[:_ROWS_MEASURED]) + as_python(column[-1:])
     texts = [str(cell) for cell in cells if not isinstance(cell, float)]
-    # The filter's button covers part of the header, and a Chinese letter is twice as wide.
-    widest = max(
-        sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text[: _WIDTHS[1]])
-        for text in [name + "    ", *texts]
-    )
+    # The filter's button covers part of the header.
+    widest = max(text_width(text[: _WIDTHS[1]]) for text in [name + "    ", *texts])
     return min(max(widest + 2, _WIDTHS[0]), _WIDTHS[1])

@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array
-from gpupca.atomic import atomic_folder
 from gpupca.errors import OutputError
-from gpupca.extras import needs_extra
+from gpupca.options.policy import PathText
 from gpupca.outputs.cells import as_texts
 from gpupca.outputs.rows import Layout, Sink
-from gpupca.policy import PathText
+from gpupca.storage.atomic import atomic_folder
+from gpupca.support.arrays import Array
+from gpupca.support.extras import needs_extra
 
 with needs_extra("zarr", "Writing Zarr"):
     import zarr
@@ -57,18 +58,15 @@ def open_matrix(path: PathText, layout: Layout, inputs: Sequence[PathText]) -> I
             )
         arrays[folder].append(batch)
 
-    with atomic_folder(path, inputs, is_replaceable) as draft:
+    def write(draft: Path, values: Array, ids: Array) -> None:
+        append(draft, values, {"gpupca": about})
+        if ids is not None:
+            append(draft / "ids", _as_stored(ids, arrays.get(draft / "ids")), {})
 
-        def sink(values: Array, ids: Array) -> None:
-            append(draft, values, {"gpupca": about})
-            if ids is not None:
-                append(draft / "ids", _as_stored(ids, arrays.get(draft / "ids")), {})
-
-        try:
-            yield sink
-        except KeyboardInterrupt:
-            _await_writes()
-            raise
+    # Zarr goes on writing after Ctrl-C, which would bring a removed draft back. Leaving the pool
+    # waits for the write that is under way.
+    with atomic_folder(path, inputs, is_replaceable) as draft, ThreadPoolExecutor(1) as pool:
+        yield lambda values, ids: pool.submit(write, draft, values, ids).result()
 
 
 def _as_stored(ids: Array, earlier: Any) -> Array:
@@ -82,16 +80,3 @@ def _as_stored(ids: Array, earlier: Any) -> Array:
             "Write a .csv file instead."
         )
     return np.array([text or "" for text in as_texts(ids)], object)
-
-
-def _await_writes() -> None:
-    """Zarr writes on a thread of its own, which would bring a removed folder back."""
-    import asyncio
-
-    from zarr.core.sync import sync
-
-    async def others() -> None:
-        if running := asyncio.all_tasks() - {asyncio.current_task()}:
-            await asyncio.wait(running, timeout=2)
-
-    sync(others())

@@ -5,7 +5,7 @@ report.save("report.html")
 biplot(report).show()
 """
 
-from gpupca.extras import needs_extra
+from gpupca.support.extras import needs_extra
 
 with needs_extra("report", "A report"):
     from gpupca.report.figures import biplot, loadings_heatmap, scree_plot

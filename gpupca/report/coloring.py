@@ -9,12 +9,12 @@ from typing import Any, Unpack
 import numpy as np
 
 from gpupca.analysis.wording import variable_names
-from gpupca.arrays import Array, Floats, Positions, to_dense, to_host
+from gpupca.engine.passes.scan import counted, scan
 from gpupca.errors import InputError
-from gpupca.mapping import Means
-from gpupca.passes.scan import counted, scan
+from gpupca.model.transform import RunOptions
 from gpupca.report.sample import as_objects, is_empty
 from gpupca.sources import Block, Source
+from gpupca.support.arrays import Array, Floats, Positions, to_dense, to_host
 
 MOST_GROUPS = 10
 NO_VALUE = "(no value)"
@@ -54,7 +54,7 @@ class ColorColumn:
         codes = np.unique(values[np.isfinite(values)])
         return len(codes) <= MOST_GROUPS and len(codes) < len(values) / 2 and not (codes % 1).any()
 
-    def at(self, rows: Positions, variables: Source, **means: Unpack[Means]) -> list[Any]:
+    def at(self, rows: Positions, variables: Source, **run: Unpack[RunOptions]) -> list[Any]:
         """What it holds in some rows."""
         names = self.whole.names
         column = names[self.position] if names else str(self.position)
@@ -64,7 +64,7 @@ class ColorColumn:
         except InputError:
             source, cells_of = self._alone, _numbers
         values: list[Any] = []
-        for block in counted(scan(source, **means)).blocks("colours"):
+        for block in counted(scan(source, **run)).blocks("colours"):
             cells = cells_of(block)
             first, last = rows.searchsorted([block.start, block.start + len(cells)])
             values.extend(as_objects(cells[rows[first:last] - block.start]))

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import plotly.graph_objects as go
 
-from gpupca.arrays import Floats, Positions
 from gpupca.report.labels import plot_text, point_labels, shortened
 from gpupca.report.page_tables import cell_text
 from gpupca.report.score_plots import component_indices, legend_layout, point_traces
 from gpupca.report.style import BLUE, FAINT, INK, ORANGE, component_title, figure
+from gpupca.support.arrays import Floats, Positions
 
 if TYPE_CHECKING:
     from gpupca.report.report import Report

@@ -1,12 +1,12 @@
 """Users' text inside plots: kept as text, kept short, and placed where there is room."""
 
-import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Floats
+from gpupca.support.arrays import Floats
+from gpupca.support.sizes import text_width
 
 # Plotly reads a few HTML tags in any text, %{...} as a template and $...$ as TeX.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "%": "&#37;", "$": "&#36;"})
@@ -42,10 +42,6 @@ def shortened(text: str, most: int) -> str:
 def plot_text(text: str, most: int = 40) -> str:
     """`text` as Plotly must be given it to show it as written."""
     return shortened(text, most).translate(_ENTITIES)
-
-
-def text_width(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(letter) in "WF" for letter in text)
 
 
 def point_labels(

@@ -11,19 +11,19 @@ import numpy as np
 from gpupca.analysis import Clusters, Interpretation, cluster, interpret
 from gpupca.analysis.dataset import DEFAULT_SHARE, find_column, head
 from gpupca.analysis.rows import linear_map
-from gpupca.atomic import atomic_path, check_target
 from gpupca.errors import OptionError, OutputError
-from gpupca.mapping import Means
-from gpupca.options import is_whole
+from gpupca.model.transform import RunOptions
+from gpupca.options.fit import is_whole
+from gpupca.options.policy import PathText
 from gpupca.outputs import TABLE_FORMATS, Table, TableLike, check_output, write_tables
 from gpupca.outputs.workbook import check_fits
-from gpupca.policy import PathText
 from gpupca.report.coloring import ColorColumn, Coloring, coloring_of
 from gpupca.report.figures import MOST_COMPONENTS
 from gpupca.report.page import render
 from gpupca.report.sample import Sample, draw_sample
 from gpupca.sources import Source, as_source, is_reference
 from gpupca.sources.stamp import unchanged
+from gpupca.storage.atomic import atomic_path, check_target
 
 _PAGE_FORMATS = (".html", ".htm")
 
@@ -39,7 +39,7 @@ class Report:
     """A `ColorColumn`, or an array with a value for each row."""
     notes: tuple[str, ...]
     """What a reader should know, such as which columns are left out."""
-    _means: Means = field(repr=False)
+    _means: RunOptions = field(repr=False)
 
     @cached_property
     def plotted(self) -> Interpretation:
@@ -195,9 +195,9 @@ def _analysed(
         groups = cluster(data, count, model=found.model, **options)
         notes += groups.notes
     paths = found.source.paths
-    means: Any = {name: options.get(name) for name in Means.__annotations__}
+    run: Any = {name: options.get(name) for name in RunOptions.__annotations__}
     title = title or (Path(paths[0]).name if len(paths) == 1 else "")
-    return Report(found, groups, title, color, tuple(dict.fromkeys(notes)), means)
+    return Report(found, groups, title, color, tuple(dict.fromkeys(notes)), run)
 
 
 def check_destination(path: PathText, source: Source) -> str:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array, Floats, Positions
 from gpupca.sources import Block
+from gpupca.support.arrays import Array, Floats, Positions
 
 # Browsers draw this many points at once, without a GPU.
 MOST_POINTS = 5000

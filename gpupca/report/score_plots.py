@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import plotly.graph_objects as go
 
-from gpupca.arrays import Floats, Positions
 from gpupca.errors import OptionError
-from gpupca.options import is_whole
+from gpupca.options.fit import is_whole
 from gpupca.report.coloring import NO_VALUE
 from gpupca.report.labels import plot_text, point_labels, shortened
 from gpupca.report.style import BLUE, FAINT, GROUP_COLORS, MUTED, component_title, figure
+from gpupca.support.arrays import Floats, Positions
 
 if TYPE_CHECKING:
     from gpupca.report.report import Report

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import is_instance, is_on_gpu, is_sparse
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
 from gpupca.sources.columns import choose, find_columns, match_columns
 from gpupca.sources.dense import array_source
 from gpupca.sources.origins import stamps_behind
 from gpupca.sources.stamp import check
+from gpupca.support.arrays import is_instance, is_on_gpu, is_sparse
 
 __all__ = [
     "Axis",
@@ -73,13 +73,13 @@ def _wrapped(data: Any) -> Source:
         # NumPy would load the whole of one that Dask holds.
         return as_source(data.data)
     if is_reference(data):
-        from gpupca.read_options import ReadOptions
+        from gpupca.options.reading import ReadOptions
         from gpupca.sources.files import open_source
 
         return open_source(data, ReadOptions())
-    for library, kind, mend in _REFUSED:
+    for library, kind, fix in _REFUSED:
         if is_instance(data, library, kind):
-            raise InputError(f"Cannot read this {type(data).__name__} as data. {mend}.")
+            raise InputError(f"Cannot read this {type(data).__name__} as data. {fix}.")
     if hasattr(data, "__dlpack__"):
         from gpupca.sources.tensor import TensorSource
 

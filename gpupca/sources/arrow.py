@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, Positions
 from gpupca.errors import InputError
 from gpupca.sources.base import ALL, SliceableSource
 from gpupca.sources.columns import find_columns
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array, Positions
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
 
-from gpupca.arrays import Array, DType, Floats, Positions
 from gpupca.errors import InputError
 from gpupca.sources.stamp import Stamp
+from gpupca.support.arrays import Array, DType, Floats, Positions
 
 Axis: TypeAlias = Literal["rows", "columns"]
 ALL = slice(None)
@@ -133,7 +133,7 @@ class Source(ABC):
         """The sparse matrix as it was given, if reading blocks would convert it; otherwise None."""
         return None
 
-    def shelved(self) -> "Source":
+    def via_scratch(self) -> "Source":
         """The same rows with a smaller `part_bytes`, by way of a temporary file; else itself."""
         return self
 
@@ -142,7 +142,7 @@ class Source(ABC):
         if self.dtype.kind not in "biuf":
             raise InputError(
                 f"The data has dtype {self.dtype}, but PCA needs real numbers (float, integer or "
-                f"bool). {_MENDS.get(self.dtype.kind, 'Convert it to numbers first')}."
+                f"bool). {_FIXES.get(self.dtype.kind, 'Convert it to numbers first')}."
             )
 
     def check_row_order(self, weights: Any) -> None:  # noqa: B027
@@ -161,7 +161,7 @@ class Source(ABC):
         return result
 
 
-_MENDS = {
+_FIXES = {
     "c": "Give the real and imaginary parts of complex values as separate columns",
     "U": "Convert the text to numbers, or leave it out",
     "S": "Convert the text to numbers, or leave it out",
@@ -176,8 +176,8 @@ class DerivedSource(Source):
         for name in Source.__annotations__:
             setattr(self, name, getattr(source, name))
 
-    def shelved(self) -> Source:
-        inner = self.inner.shelved()
+    def via_scratch(self) -> Source:
+        inner = self.inner.via_scratch()
         if inner is self.inner:
             return self
         twin = copy.copy(self)
@@ -263,13 +263,13 @@ def _stretches(start: int, stop: int, length: int) -> Iterator[slice]:
 def matrix_shape(shape: Sequence[int]) -> tuple[int, int]:
     """Refuse an array that is not a matrix."""
     if len(shape) != 2:
-        mend = (
+        fix = (
             "Use reshape(-1, 1) for a single column or reshape(1, -1) for a single row"
             if len(shape) < 2
             else "Use reshape(len(data), -1) to make each item a row"
         )
         raise InputError(
             f"The data is {len(shape)}-D with shape {tuple(shape)}, but PCA needs a 2-D table "
-            f"of rows and columns. {mend}."
+            f"of rows and columns. {fix}."
         )
     return int(shape[0]), int(shape[1])

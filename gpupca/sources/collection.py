@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpupca.arrays import Array, DType, Positions, is_sparse, to_host
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, DerivedSource, Part, Source
+from gpupca.support.arrays import Array, DType, Positions, is_sparse, to_host
 
 # Only the plan rests on this guess. Finding out would take a pass.
 _GUESSED_CHUNK_VALUES = 1 << 22
@@ -53,7 +53,7 @@ def check_dtype(chunk: Source, declared: DType) -> None:
                 )
 
 
-class Chunk(DerivedSource):
+class ChunkSource(DerivedSource):
     """A chunk that names its rows by their place in the collection, as far as that is known."""
 
     def __init__(self, source: Source, number: int, start: int | None) -> None:
@@ -64,7 +64,7 @@ class Chunk(DerivedSource):
         return self.inner.split(count, axis)
 
     def select(self, positions: Positions) -> Source:
-        return Chunk(self.inner.select(positions), self._number, self._start)
+        return ChunkSource(self.inner.select(positions), self._number, self._start)
 
     def row_label(self, position: int) -> str:
         if self._start is None:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpupca.arrays import Positions
 from gpupca.errors import InputError, OptionError
-from gpupca.options import is_whole
+from gpupca.options.fit import is_whole
 from gpupca.sources.base import Source
 from gpupca.sources.weighted import WeightedSource, weighted_by_column
+from gpupca.support.arrays import Positions
 
 
 class Choice(NamedTuple):
@@ -102,9 +102,9 @@ def _by_name(name: str, places: dict[str, list[int]]) -> int:
         )
     if name not in places:
         close = difflib.get_close_matches(name, places, n=1)
-        mend = f"Did you mean {close[0]!r}?" if close else "Add it, or use one of those."
+        fix = f"Did you mean {close[0]!r}?" if close else "Add it, or use one of those."
         raise InputError(
-            f"The data has no column {str(name)!r}; it has {reprlib.repr(list(places))}. {mend}"
+            f"The data has no column {str(name)!r}; it has {reprlib.repr(list(places))}. {fix}"
         )
     if len(places[name]) > 1:
         raise InputError(

@@ -14,7 +14,18 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from gpupca.arrays import (
+from gpupca.errors import InputError
+from gpupca.sources.base import ALL, Axis, Part, SliceableSource, Source, matrix_shape
+from gpupca.sources.collection import (
+    ChunkMap,
+    ChunkSource,
+    CollectionSource,
+    check_dtype,
+    guess_rows,
+)
+from gpupca.sources.dense import array_source, to_scipy
+from gpupca.sources.parts import Deferred, Joined, paced
+from gpupca.support.arrays import (
     Array,
     DType,
     Positions,
@@ -25,11 +36,6 @@ from gpupca.arrays import (
     to_host,
     working_precision,
 )
-from gpupca.errors import InputError
-from gpupca.sources.base import ALL, Axis, Part, SliceableSource, Source, matrix_shape
-from gpupca.sources.collection import Chunk, ChunkMap, CollectionSource, check_dtype, guess_rows
-from gpupca.sources.dense import array_source, to_scipy
-from gpupca.sources.parts import Deferred, Joined, paced
 
 # Smaller chunks share a task, whose summary would otherwise cost more than they do.
 _TASK_BYTES = 8 << 20
@@ -70,7 +76,7 @@ class DaskArraySource(CollectionSource):
         sizes = None if self.stored is None else (self.stored, self.n_rows)
         self._opener = _BandOpener(array.numblocks[1], self.n_columns, self.dtype, sizes)
 
-    def shelved(self) -> "DaskArraySource":
+    def via_scratch(self) -> "DaskArraySource":
         heights, widths = self._array.chunks
         if self._shelving or not self.part_bytes or len(widths) == 1 or self.device != "cpu":
             return self
@@ -199,7 +205,7 @@ class _BandOpener:
         height: float,
         *band: Array,
     ) -> Any:
-        return function(Chunk(self._open(band, height), number, start))
+        return function(ChunkSource(self._open(band, height), number, start))
 
     def _open(self, band: Sequence[Array], height: float) -> Source:
         values = band[0] if len(band) == 1 else _side_by_side(band)

@@ -6,9 +6,9 @@ from typing import Any
 
 import dask
 
-from gpupca.arrays import Array, Positions
 from gpupca.sources.base import Block
-from gpupca.sources.files.shelf import Strips, open_shelf
+from gpupca.storage.scratch_arrays import Strips, open_scratch_arrays
+from gpupca.support.arrays import Array, Positions
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class ShelvedBand:
 
     def blocks(self, length: int) -> Iterator[Block]:
         band = self.array.blocks[self.number]
-        with open_shelf(band.nbytes) as shelf:
-            strips = Strips(shelf)
+        with open_scratch_arrays(band.nbytes) as scratch:
+            strips = Strips(scratch)
 
             def put(place: int, chunk: Array) -> None:
                 strips.add(place, self.values_of(place, chunk))

@@ -8,13 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpupca.arrays import DType, Positions, working_precision
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Part, Source
-from gpupca.sources.collection import Chunk, ChunkMap, CollectionSource, check_dtype, guess_rows
+from gpupca.sources.collection import (
+    ChunkMap,
+    ChunkSource,
+    CollectionSource,
+    check_dtype,
+    guess_rows,
+)
 from gpupca.sources.columns import find_columns
 from gpupca.sources.frame import FrameSource, index_name
 from gpupca.sources.parts import Deferred
+from gpupca.support.arrays import DType, Positions, working_precision
 
 
 class DaskFrameSource(CollectionSource):
@@ -103,7 +109,7 @@ class _Apply:
 
     def __call__(self, partition: pd.DataFrame, partition_info: Any = None) -> Any:
         source = _checked(FrameSource(_in_order(partition, self.labels)), self.dtype)
-        return self.function(Chunk(source, partition_info["number"], None))
+        return self.function(ChunkSource(source, partition_info["number"], None))
 
 
 def _in_order(partition: pd.DataFrame, labels: list[Any]) -> pd.DataFrame:

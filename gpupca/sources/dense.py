@@ -4,9 +4,16 @@ import reprlib
 
 import numpy as np
 
-from gpupca.arrays import Array, Positions, is_instance, is_on_gpu, is_sparse, working_precision
 from gpupca.errors import InputError
 from gpupca.sources.base import SliceableSource, matrix_shape
+from gpupca.support.arrays import (
+    Array,
+    Positions,
+    is_instance,
+    is_on_gpu,
+    is_sparse,
+    working_precision,
+)
 
 
 class DenseSource(SliceableSource):

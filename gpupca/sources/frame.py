@@ -8,10 +8,12 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, DType, Positions, working_precision
 from gpupca.errors import InputError, OptionError
 from gpupca.sources.base import SliceableSource
 from gpupca.sources.columns import find_columns
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Positions, working_precision
+
+_SMALL_CELLS = 1 << 14
 
 
 class FrameSource(SliceableSource):
@@ -93,7 +95,8 @@ class FrameSource(SliceableSource):
 
     @cached_property
     def _columns(self) -> list[Any]:
-        # The public `items` makes a Series of each column, which is ten times as slow.
+        # pandas has no public way to its columns but `items`, which makes a Series of each. That
+        # takes 0.2 s for 20,000 columns, several times as long as their transform.
         return list(cast(Any, self._frame)._iter_column_arrays())
 
     def _common_dtype(self) -> DType:
@@ -134,7 +137,16 @@ def _numeric_dtype(dtype: Any) -> DType | None:
 
 
 def _shared_values(frame: pd.DataFrame, dtypes: set[Any]) -> Array | None:
-    """The frame as one array, if pandas holds it as one and so need not copy."""
+    """The frame as one array, if it is small, or if pandas holds it as one and so need not copy."""
     if len(dtypes) != 1 or not isinstance(next(iter(dtypes)), np.dtype):
         return None
-    return frame.to_numpy() if cast(Any, frame)._mgr.is_single_block else None
+    if frame.size <= _SMALL_CELLS:
+        return frame.to_numpy()
+    # Slicing a frame whose columns lie apart is slow, and the first column tells of most of those.
+    memory: Any = frame.iloc[:, 0].to_numpy()
+    while isinstance(memory.base, np.ndarray):
+        memory = memory.base
+    if memory.nbytes < frame.size * next(iter(dtypes)).itemsize:
+        return None
+    top = frame.iloc[:1]
+    return frame.to_numpy() if np.may_share_memory(top.to_numpy(), top.to_numpy()) else None

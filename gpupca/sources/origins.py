@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpupca.arrays import is_instance
 from gpupca.sources.stamp import FileStamp, FolderStamp, OpenFileStamp, Stamp
+from gpupca.support.arrays import is_instance
 
 
 class _Origin(NamedTuple):

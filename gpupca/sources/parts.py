@@ -7,8 +7,8 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from gpupca.arrays import Positions, is_sparse
 from gpupca.sources.base import Axis, Block, DerivedSource, Part, Source
+from gpupca.support.arrays import Positions, is_sparse
 
 Change: TypeAlias = Callable[[Block], Block]
 
@@ -96,7 +96,7 @@ class FixedSource(DerivedSource):
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
         return self._parts
 
-    def shelved(self) -> Source:
+    def via_scratch(self) -> Source:
         return self
 
     def select(self, positions: Positions) -> Source:

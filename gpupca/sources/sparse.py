@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.sparse
 
-from gpupca.arrays import Array, Positions
 from gpupca.sources.base import ALL, SliceableSource, matrix_shape
+from gpupca.support.arrays import Array, Positions
 
 # Uneven rows may give a block this many times the entries that its length was chosen for.
 _UNEVENNESS = 1.5

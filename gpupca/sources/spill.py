@@ -8,9 +8,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from gpupca.arrays import FLOAT64, Array, DType, Positions, is_sparse, to_dense
 from gpupca.sources.base import ALL, Axis, Block, Part, SliceableSource, Source
 from gpupca.sources.parts import changed
+from gpupca.support.arrays import FLOAT64, Array, DType, Positions, is_sparse, to_dense
 
 # Columns are gathered from this much of the file at a time, so that little is ever mapped.
 _STRIP_BYTES = 8 << 20

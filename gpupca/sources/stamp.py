@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from gpupca.errors import ChangedInputError, InputError
-from gpupca.policy import PolicyError
+from gpupca.options.policy import PolicyError
 
 REQUESTS_AT_A_TIME = 16
 """Asking a server about a file is nearly all waiting."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import FLOAT32, Array, Positions, is_instance
 from gpupca.backends import from_dlpack
 from gpupca.errors import InputError
 from gpupca.sources.base import matrix_shape
 from gpupca.sources.dense import DenseSource
+from gpupca.support.arrays import FLOAT32, Array, Positions, is_instance
 
 _CUDA_DEVICE_TYPES = (2, 13)
 

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import (
+from gpupca.errors import OptionError
+from gpupca.sources.base import Axis, Block, DerivedSource, Part, RowError, Source
+from gpupca.sources.parts import changed
+from gpupca.support.arrays import (
     FLOAT64,
     Array,
     DType,
@@ -16,9 +19,6 @@ from gpupca.arrays import (
     to_host,
     working_precision,
 )
-from gpupca.errors import OptionError
-from gpupca.sources.base import Axis, Block, DerivedSource, Part, RowError, Source
-from gpupca.sources.parts import changed
 
 _RULE = "Weights must be finite and not negative; give 0 to leave a row out."
 

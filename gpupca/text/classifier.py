@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import Any, Self
 
-from gpupca.arrays import Array, Floats
 from gpupca.errors import OptionError
-from gpupca.extras import needs_extra
 from gpupca.model import Diagnostics
-from gpupca.options import is_whole
-from gpupca.progress import ProgressCallback
+from gpupca.options.fit import is_whole
+from gpupca.options.progress import ProgressCallback
+from gpupca.support.arrays import Array, Floats
+from gpupca.support.extras import needs_extra
 from gpupca.text.counting import count_terms, document_list
 from gpupca.text.labels import training_labels
 from gpupca.text.settings import Settings

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.references import expand
 from gpupca.sources.stamp import Stamp, unchanged

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
-from gpupca.arrays import Array
-from gpupca.backends.threads import blas_limit
 from gpupca.errors import InputError
-from gpupca.extras import needs_extra
+from gpupca.support.arrays import Array
+from gpupca.support.extras import needs_extra
+from gpupca.support.threads import blas_limit
 
 # In characters. Large batches repeat fewer words between them; small ones keep every core busy.
 _SMALLEST_BATCH, _LARGEST_BATCH = 1 << 16, 1 << 21

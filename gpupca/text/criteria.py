@@ -11,11 +11,11 @@ import scipy.sparse
 from scipy.special import entr
 from scipy.stats import rankdata
 
-from gpupca.arrays import Array, Floats, Positions, to_dense
+from gpupca.support.arrays import Array, Floats, Positions, to_dense
 
 
 @dataclass(frozen=True)
-class Tally:
+class ClassCounts:
     """What the criteria need to know of the documents, class by class."""
 
     documents: Floats
@@ -26,7 +26,7 @@ class Tally:
     """classes x features: the feature's frequencies, summed."""
 
     @classmethod
-    def of(cls, frequencies: Array, classes: Positions) -> "Tally":
+    def of(cls, frequencies: Array, classes: Positions) -> "ClassCounts":
         """`frequencies` is documents x features, sparse or dense, and never negative."""
         count = len(classes)
         members = scipy.sparse.csr_array((np.ones(count, np.float32), (classes, np.arange(count))))
@@ -48,42 +48,42 @@ class Tally:
         return np.asarray(self.present.sum(axis=0))
 
 
-def mutual_information(tally: Tally) -> Floats:
+def mutual_information(counts: ClassCounts) -> Floats:
     """The largest log P(feature | class) / P(feature) over the classes."""
-    best_rate = (tally.present / tally.documents).max(axis=0)
-    return np.log(_divide(best_rate * tally.total, tally.holders, otherwise=1.0))
+    best_rate = (counts.present / counts.documents).max(axis=0)
+    return np.log(_divide(best_rate * counts.total, counts.holders, otherwise=1.0))
 
 
-def information_gain(tally: Tally) -> Floats:
+def information_gain(counts: ClassCounts) -> Floats:
     """The entropy of the class, less what remains once the feature's presence is known."""
 
-    def entropy(counts: Floats) -> Floats:
-        return np.asarray(entr(counts / tally.total).sum(axis=0))
+    def entropy(sizes: Floats) -> Floats:
+        return np.asarray(entr(sizes / counts.total).sum(axis=0))
 
-    absent = tally.documents - tally.present
-    presence = np.stack([tally.holders, tally.total - tally.holders])
-    return entropy(tally.documents) + entropy(presence) - entropy(tally.present) - entropy(absent)
+    absent = counts.documents - counts.present
+    presence = np.stack([counts.holders, counts.total - counts.holders])
+    return entropy(counts.documents) + entropy(presence) - entropy(counts.present) - entropy(absent)
 
 
-def chi_square(tally: Tally) -> Floats:
+def chi_square(counts: ClassCounts) -> Floats:
     """Pearson's statistic on the table of presence against class."""
-    rate = tally.holders / tally.total
-    surplus = tally.present - tally.documents * rate
-    return _divide((surplus**2 / tally.documents).sum(axis=0), rate * (1 - rate), otherwise=0.0)
+    rate = counts.holders / counts.total
+    surplus = counts.present - counts.documents * rate
+    return _divide((surplus**2 / counts.documents).sum(axis=0), rate * (1 - rate), otherwise=0.0)
 
 
-def improved_df(tally: Tally) -> Floats:
+def improved_df(counts: ClassCounts) -> Floats:
     """Mean frequency x inverse document frequency x the frequency's spread between classes."""
-    return np.asarray(tally.frequency.sum(axis=0) / tally.total * df_weights(tally))
+    return np.asarray(counts.frequency.sum(axis=0) / counts.total * df_weights(counts))
 
 
-def df_weights(tally: Tally) -> Floats:
+def df_weights(counts: ClassCounts) -> Floats:
     """What the improved DF multiplies a frequency by."""
-    inverse_frequency = np.log(_divide(tally.total, tally.holders, otherwise=1.0))
-    return np.asarray(inverse_frequency * (tally.frequency / tally.documents).var(axis=0))
+    inverse_frequency = np.log(_divide(counts.total, counts.holders, otherwise=1.0))
+    return np.asarray(inverse_frequency * (counts.frequency / counts.documents).var(axis=0))
 
 
-CRITERIA: dict[str, Callable[[Tally], Floats]] = {
+CRITERIA: dict[str, Callable[[ClassCounts], Floats]] = {
     "mi": mutual_information,
     "ig": information_gain,
     "chi": chi_square,
@@ -91,9 +91,9 @@ CRITERIA: dict[str, Callable[[Tally], Floats]] = {
 }
 
 
-def best_features(tally: Tally, criteria: list[str], count: int) -> Positions:
+def best_features(counts: ClassCounts, criteria: list[str], count: int) -> Positions:
     """The `count` features with the best summed ranks, best first. The earlier one wins a tie."""
-    ranks = np.sum([rankdata(-CRITERIA[name](tally)) for name in criteria], axis=0)
+    ranks = np.sum([rankdata(-CRITERIA[name](counts)) for name in criteria], axis=0)
     return np.argsort(ranks, kind="stable")[:count]
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array, Floats
 from gpupca.errors import InputError
+from gpupca.support.arrays import Array, Floats
 from gpupca.text.classifier import TextClassifier
 from gpupca.text.labels import MOST_CLASSES, label_list, respell
 
@@ -20,9 +20,17 @@ class Evaluation:
     """The classifier's classes, then any labels that it has never seen."""
     confusion: Array
     """Documents by true class (rows) and predicted class (columns)."""
+    accuracy: float
+    precision: Floats
+    recall: Floats
+    f1: Floats
+    support: Array
+    """The documents that truly are of each class."""
 
     @classmethod
     def of(cls, labels: Iterable[Any], predicted: Array, known: Array) -> "Evaluation":
+        from sklearn import metrics
+
         true = respell(label_list(labels, len(predicted)), known.tolist())
         classes = list(dict.fromkeys([*known.tolist(), *true]))
         if len(classes) > 2 * MOST_CLASSES or set(true).isdisjoint(known.tolist()):
@@ -31,35 +39,15 @@ class Evaluation:
                 f"as {classes[0]!r:.60}. Check that the labels are the right column."
             )
         places = {label: place for place, label in enumerate(classes)}
-        confusion = np.zeros((len(classes), len(classes)), np.int64)
-        np.add.at(
-            confusion, tuple([places[label] for label in side] for side in (true, predicted)), 1
+        sides = [[places[label] for label in side] for side in (true, predicted)]
+        every = np.arange(len(classes))
+        *shares, support = metrics.precision_recall_fscore_support(
+            *sides, labels=every, zero_division=0
         )
-        return cls(classes, confusion)
-
-    @property
-    def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.confusion.sum())
-
-    @property
-    def support(self) -> Array:
-        """The documents that truly are of each class."""
-        return self.confusion.sum(axis=1)
-
-    @property
-    def precision(self) -> Floats:
-        return self._right_share_of(self.confusion.sum(axis=0))
-
-    @property
-    def recall(self) -> Floats:
-        return self._right_share_of(self.support)
-
-    @property
-    def f1(self) -> Floats:
-        return 2 * self._right_share_of(self.support + self.confusion.sum(axis=0))
-
-    def _right_share_of(self, documents: Array) -> Floats:
-        return np.asarray(self.confusion.diagonal() / np.maximum(documents, 1))
+        confusion = metrics.confusion_matrix(*sides, labels=every)
+        precision, recall, f1 = shares
+        accuracy = float(metrics.accuracy_score(*sides))
+        return cls(classes, confusion, accuracy, precision, recall, f1, support.astype(np.int64))
 
 
 def evaluate(classifier: TextClassifier, texts: Iterable[str], labels: Iterable[Any]) -> Evaluation:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpupca.arrays import Array, Positions
 from gpupca.errors import InputError
+from gpupca.support.arrays import Array, Positions
 
 MOST_CLASSES = 2_000
 

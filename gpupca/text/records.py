@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.files import open_source
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.references import files_in, is_folder
@@ -19,7 +19,7 @@ from gpupca.sources.tables.decoding import decode_text
 from gpupca.text.labels import as_text
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-_JSON_MEND = 'Give one object on each line, such as {"text": "...", "label": "..."}.'
+_JSON_FIX = 'Give one object on each line, such as {"text": "...", "label": "..."}.'
 _VISIBLE = re.compile(r"\S")
 _WINDOWS_LITTER = ("thumbs.db", "desktop.ini")
 
@@ -67,7 +67,7 @@ def _json(location: Location, encoding: str | None, stamps: list[Stamp]) -> Reco
     records = []
     for number, record in enumerate(_json_values(_text_of(location, encoding, stamps), label), 1):
         if not isinstance(record, dict):
-            raise InputError(f"Record {number} of {label} is {record!r:.40}. {_JSON_MEND}")
+            raise InputError(f"Record {number} of {label} is {record!r:.40}. {_JSON_FIX}")
         records.append(record)
 
     def column(name: str) -> list[str]:
@@ -84,7 +84,7 @@ def _json_values(text: str, label: str) -> Iterator[Any]:
         try:
             value, position = decoder.raw_decode(text, start.start())
         except json.JSONDecodeError as error:
-            raise InputError(f"{label} is not valid JSON: {error}. {_JSON_MEND}") from error
+            raise InputError(f"{label} is not valid JSON: {error}. {_JSON_FIX}") from error
         yield from value if isinstance(value, list) else [value]
 
 

@@ -6,8 +6,8 @@ from numbers import Real
 from typing import NoReturn
 
 from gpupca.errors import OptionError
-from gpupca.options import Options, is_whole
-from gpupca.progress import ProgressCallback
+from gpupca.options.fit import Options, is_whole
+from gpupca.options.progress import ProgressCallback
 
 METHODS = {
     "all": "All terms",

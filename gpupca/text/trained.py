@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array, Floats, Positions
 from gpupca.model import Diagnostics
-from gpupca.model_file import read_archive, write_archive
+from gpupca.storage.archive import read_archive, write_archive
+from gpupca.support.arrays import Array, Floats, Positions
 from gpupca.text.counting import TermCounts
 from gpupca.text.labels import class_array
 from gpupca.text.settings import Settings

@@ -6,12 +6,12 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gpupca.api import fit
-from gpupca.arrays import Array, Floats, Positions
 from gpupca.errors import InputError
-from gpupca.extras import needs_extra
 from gpupca.model import Diagnostics
+from gpupca.support.arrays import Array, Floats, Positions
+from gpupca.support.extras import needs_extra
 from gpupca.text.counting import TermCounts
-from gpupca.text.criteria import CRITERIA, Tally, best_features
+from gpupca.text.criteria import CRITERIA, ClassCounts, best_features
 from gpupca.text.labels import Labels
 from gpupca.text.settings import Settings
 from gpupca.text.trained import KeptComponents, Trained
@@ -70,7 +70,7 @@ def _train_on_terms(documents: TrainingSet, labels: Labels, settings: Settings) 
     width = vectors.shape[1]
     kept = np.arange(width)
     if settings.method in CRITERIA:
-        kept = best_features(documents.tally(), [settings.method], settings.n_features)
+        kept = best_features(documents.class_counts(), [settings.method], settings.n_features)
         vectors = vectors[:, kept]
     weights, intercept = _fit_svm(vectors, labels.codes, settings)
     term_weights = np.zeros((width, len(weights)), np.float32)
@@ -88,8 +88,8 @@ def _train_on_components(
     axes, mean, scores, diagnostics = decompose(vectors, count, settings)
     kept = np.arange(len(axes))
     if selecting:
-        tally = Tally.of(np.maximum(scores, 0), labels.codes)
-        kept = best_features(tally, list(CRITERIA), settings.n_features)
+        class_counts = ClassCounts.of(np.maximum(scores, 0), labels.codes)
+        kept = best_features(class_counts, list(CRITERIA), settings.n_features)
         axes, scores = axes[kept], scores.take(kept, axis=1)
     weights, intercept = _fit_svm(scores, labels.codes, settings)
     # Centring, projecting and the SVM are all linear, so one weight for each term and class does

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from gpupca.arrays import Array, Floats, Positions
 from gpupca.errors import InputError
+from gpupca.support.arrays import Array, Floats, Positions
 from gpupca.text.counting import TermCounts
-from gpupca.text.criteria import Tally, df_weights
+from gpupca.text.criteria import ClassCounts, df_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +59,15 @@ class TrainingSet:
         vocabulary = Vocabulary(terms, np.log((1 + len(classes)) / holders[chosen]), sublinear=True)
         known, lengths = vocabulary.known(counts), matrix.sum(axis=1)
         if weighting == "df":
-            weights = df_weights(cls(vocabulary, known, lengths, classes).tally())
+            weights = df_weights(cls(vocabulary, known, lengths, classes).class_counts())
             vocabulary = Vocabulary(terms, weights, sublinear=False)
         return cls(vocabulary, known, lengths, classes)
 
     def vectors(self) -> Array:
         return self.vocabulary.vectors(self.known)
 
-    def tally(self) -> Tally:
-        return Tally.of(_divide_rows(self.known, self.lengths), self.classes)
+    def class_counts(self) -> ClassCounts:
+        return ClassCounts.of(_divide_rows(self.known, self.lengths), self.classes)
 
 
 def _commonest(holders: Positions, terms: list[str], count: int) -> Positions:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gpupca.sizes import format_size
+from gpupca.support.sizes import format_size
 from gpupca_service import metrics
 from gpupca_service.logs import log, record
 from gpupca_service.problems import Problem, disk_full

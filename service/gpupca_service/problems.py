@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gpupca import errors
-from gpupca.policy import PolicyError
+from gpupca.options.policy import PolicyError
 
 TYPE_PREFIX = "urn:gpupca:problem:"
 

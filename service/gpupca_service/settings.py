@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, TypeAlias
 
 from gpupca.errors import OptionError
-from gpupca.policy import Policy
+from gpupca.options.policy import Policy
 
 BYTES = "a number of bytes"
 Size: TypeAlias = Annotated[int, BYTES]

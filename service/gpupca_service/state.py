@@ -17,8 +17,8 @@ from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
-from gpupca.atomic import atomic_path
 from gpupca.errors import OptionError
+from gpupca.storage.atomic import atomic_path
 
 UPLOAD_SCHEME = "upload://"
 MODEL_FILE = "model.npz"

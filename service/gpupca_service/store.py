@@ -142,7 +142,7 @@ class Store:
         except (sqlite3.DatabaseError, OSError) as error:
             raise OptionError(
                 f"Cannot open the job store {path}: {error}. "
-                "Mend that, restore it from a copy, or give --state another folder."
+                "Fix that, restore it from a copy, or give --state another folder."
             ) from error
 
     def close(self) -> None:

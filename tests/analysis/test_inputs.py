@@ -18,8 +18,8 @@ from tests.support.devices import place
 
 
 def checked(data, **options):
-    means = {name: options[name] for name in options.keys() & {"memory", "client", "progress"}}
-    check = analysis.monitor(data, 2, **options).check(data, **means)
+    run = {name: options[name] for name in options.keys() & {"memory", "client", "progress"}}
+    check = analysis.monitor(data, 2, **options).check(data, **run)
     return np.array([*check.spe[:20], check.monitor.t2_limit])
 
 

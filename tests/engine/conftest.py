@@ -1,7 +1,7 @@
 import pytest
 
 from gpupca.backends import CPU
-from gpupca.planning import machine, plan, problem, routes, setup
+from gpupca.engine.planning import machine, plan, problem, routes, setup
 
 
 def _forget_plans():

@@ -1,4 +1,4 @@
-"""Each error gives the value, what is allowed and the mend."""
+"""Each error gives the value, what is allowed and the fix."""
 
 import numpy as np
 import pytest

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from gpupca.arrays import FLOAT64
 from gpupca.backends import CPU
-from gpupca.solvers.goal import Goal
-from gpupca.solvers.hidden import chance_of_hiding
-from gpupca.solvers.iteration import Iteration
-from gpupca.solvers.krylov import KrylovBasis
+from gpupca.engine.solvers.goal import Goal
+from gpupca.engine.solvers.hidden import chance_of_hiding
+from gpupca.engine.solvers.iteration import Iteration
+from gpupca.engine.solvers.krylov import KrylovBasis
+from gpupca.support.arrays import FLOAT64
 
 SIZE = 300
 

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gpupca
-from gpupca.arrays import is_on_gpu, to_host
+from gpupca.support.arrays import is_on_gpu, to_host
 from tests.support.devices import place
 from tests.support.spectra import decaying
 

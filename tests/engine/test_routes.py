@@ -14,9 +14,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpupca
 from gpupca.backends import host_memory
-from gpupca.backends.threads import blas_limit
-from gpupca.solvers.goal import Goal
-from gpupca.solvers.iteration import likely_count
+from gpupca.engine.solvers.goal import Goal
+from gpupca.engine.solvers.iteration import likely_count
+from gpupca.support.threads import blas_limit
 from tests.support.spectra import decaying
 
 

@@ -15,7 +15,7 @@ import zarr
 import gpupca
 from gpupca import ChangedInputError, analysis
 from gpupca.cli.app import run
-from gpupca.passes import local
+from gpupca.engine.executors import local
 from gpupca.report import make_report
 from gpupca.sources.tables import delimited
 from gpupca.text import read_corpus, records

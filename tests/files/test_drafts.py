@@ -14,9 +14,9 @@ import pytest
 import zarr
 
 import gpupca
-from gpupca import work_folder
-from gpupca.atomic import atomic_path
 from gpupca.outputs import open_rows
+from gpupca.storage import work_folder
+from gpupca.storage.atomic import atomic_path
 from tests.files.support import DENSE, read_back
 
 WRITING = """

@@ -15,9 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpupca
-from gpupca.passes.scan import copied, scan
-from gpupca.sources.files import dense_matrix, matrix_market, npy, shelf, sparse_matrix
+from gpupca.engine.passes.scan import copied, scan
+from gpupca.sources.files import dense_matrix, matrix_market, npy, sparse_matrix
 from gpupca.sources.files.stored import Cursor
+from gpupca.storage import scratch_arrays
 from tests.files import support
 from tests.files.support import DENSE, FILES, SPARSE, read_back, values_of
 from tests.support.reference import assert_promise
@@ -101,7 +102,7 @@ def test_sparse_entries_in_any_order_with_repeats(
         patch.setattr(sparse_matrix, "_MOST_BINS", 7)
         patch.setattr(sparse_matrix, "_POINTERS_AT_A_TIME", 4)
         patch.setattr(matrix_market, "_BATCH_BYTES", 200)
-        patch.setattr(shelf, "_IN_MEMORY_BYTES", 500)
+        patch.setattr(scratch_arrays, "_IN_MEMORY_BYTES", 500)
         for path in folder.iterdir():
             found = read_back(gpupca.open(path), 2, length)[0]
             np.testing.assert_array_equal(found, entries.toarray())
@@ -111,7 +112,7 @@ def test_sparse_entries_in_any_order_with_repeats(
 def test_tall_narrow_chunks_are_turned_on_disk(samples, scratch, monkeypatch, name):
     monkeypatch.setattr(dense_matrix, "_LARGEST_SLAB", 100)
     monkeypatch.setattr(dense_matrix, "_STRIP_BYTES", 1000)
-    monkeypatch.setattr(shelf, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch_arrays, "_IN_MEMORY_BYTES", 0)
     source = gpupca.open(samples / name)
     assert source.costly
     np.testing.assert_array_equal(read_back(source, 2, 17)[0], DENSE)
@@ -301,7 +302,7 @@ def test_public_files(public_data, name):
 def test_a_base_install_reads_numpy_files_and_names_the_other_extras(samples, tmp_path):
     program = """
 import sys
-import gpupca.outputs, gpupca.read_options
+import gpupca.outputs, gpupca.options.reading
 assert "numpy" not in sys.modules
 for name in ("zarr", "h5py", "pandas", "s3fs", "aiohttp", "xlsxwriter"):
     sys.modules[name] = None

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import gpupca
 from gpupca import OutputError
-from gpupca.cell_text import guard, unguard
 from gpupca.outputs import ROW_FORMATS, Table, check_output, open_rows, rows, workbook, write_tables
+from gpupca.outputs.cell_text import guard, unguard
 from tests.files.support import DENSE, read_back
 
 NAMES = ["=1+1", "净利润率", "'=quoted", "-1.5", '@a, "b"', "+x", "<r><t>a</t></r>"]

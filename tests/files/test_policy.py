@@ -12,7 +12,7 @@ import zarr
 
 import gpupca
 from gpupca import InputError, OptionError
-from gpupca.policy import Policy, PolicyError
+from gpupca.options.policy import Policy, PolicyError
 from tests.files import support
 from tests.files.support import DENSE, FILES, read_back, values_of
 from tests.files.test_bad_files import LeavesMark

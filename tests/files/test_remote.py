@@ -16,7 +16,7 @@ from moto.server import ThreadedMotoServer
 
 import gpupca
 from gpupca import InputError
-from gpupca.policy import Policy, PolicyError
+from gpupca.options.policy import Policy, PolicyError
 from gpupca.sources.files import remote
 from tests.files.support import DENSE, read_back, save_parquet, values_of
 

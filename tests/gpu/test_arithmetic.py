@@ -6,7 +6,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpupca.arrays import FLOAT32, FLOAT64
+from gpupca.support.arrays import FLOAT32, FLOAT64
 
 LAYOUTS = ["rows", "columns", "part of rows", "part of columns", "strided", "reversed"]
 layouts = st.sampled_from(LAYOUTS)

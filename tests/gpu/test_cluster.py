@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpupca
-from gpupca.gpu_cluster import gpu_cluster
+from gpupca.support.dask_clients import gpu_cluster
 from tests.support.reference import assert_promise
 from tests.support.spectra import decaying
 
@@ -58,7 +58,7 @@ def test_the_cluster_keeps_to_loopback_and_runs_gpu_tasks(threads_for_gpus, card
 def test_auto_uses_gpus_only_if_the_workers_have_them(
     h100, threads_for_gpus, monkeypatch, tmp_path, equipped
 ):
-    monkeypatch.setattr("gpupca.passes.cluster.has_gpu", lambda: equipped)
+    monkeypatch.setattr("gpupca.engine.executors.cluster.has_gpu", lambda: equipped)
     path = tmp_path / "data.npy"
     np.lib.format.open_memmap(path, "w+", np.float32, (100_000, 2000))
     with gpu_cluster() as client:

@@ -29,14 +29,14 @@ def test_a_gpu_with_a_broken_library_fails_the_check(card, capsys):
 
 
 @pytest.mark.parametrize(
-    ("driver", "error", "mend", "healthy"),
+    ("driver", "error", "fix", "healthy"),
     [
         (0, "cudaErrorInsufficientDriver", "No NVIDIA driver", True),
         (12040, "cudaErrorInsufficientDriver", "needs a driver for CUDA 13", False),
         (13000, "cudaErrorNoDevice", "CUDA_VISIBLE_DEVICES=''", False),
     ],
 )
-def test_each_fault_has_its_mend(card, monkeypatch, driver, error, mend, healthy):
+def test_each_fault_has_its_fix(card, monkeypatch, driver, error, fix, healthy):
     from cupy.cuda import runtime
 
     def fail():
@@ -46,7 +46,7 @@ def test_each_fault_has_its_mend(card, monkeypatch, driver, error, mend, healthy
     monkeypatch.setattr(runtime, "getDeviceCount", fail)
     monkeypatch.setattr(runtime, "driverGetVersion", lambda: driver)
     checkup = doctor.check_up()
-    assert mend in checkup.trials[1].mend
+    assert fix in checkup.trials[1].fix
     assert checkup.healthy == healthy
     working, reason = doctor.find_gpus()
     assert not working

@@ -10,7 +10,7 @@ import scipy.sparse
 import gpupca
 from gpupca import analysis
 from gpupca.backends.discovery import probe_gpu
-from gpupca.planning import plan
+from gpupca.engine.planning import plan
 from tests.support.devices import place
 from tests.support.reference import assert_promise
 from tests.support.spectra import decaying

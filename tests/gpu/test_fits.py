@@ -8,9 +8,9 @@ import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import gpupca
-from gpupca.arrays import is_on_gpu
-from gpupca.solvers.finish import orthonormal
+from gpupca.engine.solvers.finish import orthonormal
 from gpupca.sources.dense import DenseSource
+from gpupca.support.arrays import is_on_gpu
 from tests.support.devices import place
 from tests.support.reference import assert_promise
 from tests.support.spectra import decaying

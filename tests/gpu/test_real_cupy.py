@@ -138,8 +138,8 @@ def test_kernels_compile_and_keep_their_values_in_registers(cupy, kernel, archit
     from cuda.pathfinder import find_nvidia_header_directory
     from cupy.cuda import nvrtc
 
-    from gpupca.arrays import FLOAT32, FLOAT64
     from gpupca.backends.cuda.kernels import source
+    from gpupca.support.arrays import FLOAT32, FLOAT64
 
     headers = find_nvidia_header_directory("cudart")
     options = [f"-arch=sm_{architecture}", f"-I{headers}", "-ftz=true", "--ptxas-options=-v"]

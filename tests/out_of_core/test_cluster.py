@@ -15,8 +15,8 @@ import scipy.sparse
 from distributed import Client, LocalCluster
 
 import gpupca
-from gpupca.arrays import is_on_gpu
-from gpupca.passes.cluster import Cluster
+from gpupca.engine.executors.cluster import Cluster
+from gpupca.support.arrays import is_on_gpu
 from tests.out_of_core.streams import Faults, die_if_due
 from tests.support.reference import assert_promise
 from tests.support.spectra import decaying

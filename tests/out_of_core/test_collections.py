@@ -1,10 +1,13 @@
 """Dask arrays and frames on the threaded scheduler."""
 
+import queue
 import subprocess
 import sys
-import time
+import threading
 import tracemalloc
+from contextlib import closing
 from itertools import pairwise
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -19,8 +22,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gpupca
-from gpupca.arrays import is_on_gpu, to_host
+from gpupca.engine.executors import local
 from gpupca.sources import as_source, dask_array
+from gpupca.support.arrays import is_on_gpu, to_host
 from tests.support.devices import place
 from tests.support.reference import assert_promise
 from tests.support.spectra import decaying
@@ -155,15 +159,22 @@ def test_each_chunk_is_computed_once(kind, tmp_path):
     assert len(calls) == 4
 
 
-def test_chunks_are_not_computed_far_ahead_of_a_slow_caller():
-    calls = []
+def test_chunks_are_not_computed_far_ahead_of_a_slow_caller(monkeypatch):
+    calls, held_up = [], threading.Event()
+
+    class Watched(queue.Queue):
+        def put(self, item):
+            if self.full():
+                held_up.set()
+            super().put(item)
+
+    monkeypatch.setattr(local, "queue", SimpleNamespace(Queue=Watched, Empty=queue.Empty))
     array = counting(of_unknown_size(da.ones((4000, 15), chunks=(20, 15))), calls)
-    blocks = MODEL.transform_blocks(array)
-    for _ in range(50):
+    with closing(MODEL.transform_blocks(array)) as blocks:
         next(blocks)
-    time.sleep(0.2)
-    blocks.close()
-    assert 50 <= len(calls) < 70
+        # From here on, the scheduler can start no task until the caller takes a result.
+        assert held_up.wait(60)
+    assert 3 <= len(calls) < 20
 
 
 def test_blocks_left_unread_do_not_hold_up_the_exit():
@@ -308,7 +319,7 @@ def test_such_chunks_are_also_transformed(tmp_path, monkeypatch):
     model, chunks = gpupca.fit(WIDE, 3, columns=[7, 399, 2]), (3000, 10)
     stored = zarr.create_array(tmp_path / "data.zarr", data=WIDE, chunks=chunks)
     for data in (da.from_array(WIDE, chunks), stored):
-        assert as_source(data).shelved().part_bytes < WIDE.nbytes / 4
+        assert as_source(data).via_scratch().part_bytes < WIDE.nbytes / 4
         model.transform(data, out=tmp_path / "scores.npy", memory="4MB")
         np.testing.assert_allclose(np.load(tmp_path / "scores.npy"), model.transform(WIDE))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpupca
-from gpupca.passes.scan import scan
+from gpupca.engine.passes.scan import scan
 from tests.out_of_core.streams import Faults
 
 

@@ -2,7 +2,6 @@
 
 import decimal
 import io
-import sys
 import tracemalloc
 import types
 
@@ -79,7 +78,7 @@ def test_nulls_are_missing_in_every_numeric_type(make, count):
 
 
 @pytest.mark.parametrize(
-    ("data", "mend"),
+    ("data", "fix"),
     [
         (pl.from_pandas(FRAME).lazy(), r"collect\(\)"),
         (io.BytesIO(), "path"),
@@ -88,8 +87,8 @@ def test_nulls_are_missing_in_every_numeric_type(make, count):
         (zarr.group(), "one of its arrays"),
     ],
 )
-def test_other_kinds_are_refused_with_their_mend(data, mend):
-    with pytest.raises(gpupca.InputError, match=mend):
+def test_other_kinds_are_refused_with_their_fix(data, fix):
+    with pytest.raises(gpupca.InputError, match=fix):
         gpupca.fit(data=data)
 
 
@@ -102,7 +101,8 @@ def test_any_dlpack_array():
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "int32"])
 def test_torch(dtype):
-    torch = pytest.importorskip("torch")
+    import torch
+
     tensor = torch.tensor(DATA * 10, requires_grad=True).to(getattr(torch, dtype)).T.clone().T
     values = tensor.detach().double().numpy()
     model = gpupca.fit(tensor, 2, columns=[3, 0, 1], weights=torch.ones(500))
@@ -153,8 +153,10 @@ def test_a_stream_gives_an_array_or_blocks(stream, known):
 
 
 def test_many_threads_keep_the_row_order(stream, monkeypatch):
-    monkeypatch.setattr("gpupca.passes.scan._VALUES_PER_THREAD", 1)
-    monkeypatch.setattr("gpupca.passes.scan.blas_limit", types.SimpleNamespace(threads=lambda: 3))
+    monkeypatch.setattr("gpupca.engine.passes.scan._VALUES_PER_THREAD", 1)
+    monkeypatch.setattr(
+        "gpupca.engine.passes.scan.blas_limit", types.SimpleNamespace(threads=lambda: 3)
+    )
     for data in (np.tile(DATA, (40, 1)), stream(np.tile(DATA, (40, 1)))):
         blocks = list(MODEL.transform_blocks(data))
         starts = np.cumsum([0] + [len(block.values) for block in blocks])
@@ -264,10 +266,13 @@ def test_crowded_rows_of_a_sparse_matrix_stay_within_the_plan():
     assert peak < gpupca.plan(data, 2, **options).memory
 
 
-def test_an_xarray_that_dask_holds_is_not_loaded(monkeypatch):
-    xarray = types.SimpleNamespace(DataArray=types.SimpleNamespace)
-    monkeypatch.setitem(sys.modules, "xarray", xarray)
-    labelled = xarray.DataArray(data=da.from_array(DATA, (100, 4)))
+def test_an_xarray_is_fitted_and_not_loaded_if_dask_holds_it():
+    import xarray
+
+    in_memory = xarray.DataArray(DATA, dims=("time", "station"))
+    assert_promise(gpupca.fit(in_memory, 2), DATA)
+    np.testing.assert_array_equal(MODEL.transform(in_memory), MODEL.transform(DATA))
+    labelled = in_memory.chunk({"time": 100})
     assert_promise(gpupca.fit(labelled, 2), DATA)
     assert isinstance(MODEL.transform(labelled), da.Array)
 

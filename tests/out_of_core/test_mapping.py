@@ -56,9 +56,11 @@ def test_scores_and_their_inverse(kind, rows, count, offset, dtype, memory, thre
     rounding = 100 * np.finfo(np.float32 if kind == "int16" else dtype).eps
     with pytest.MonkeyPatch.context() as patch:
         if threads:
-            patch.setattr("gpupca.passes.scan._VALUES_PER_THREAD", 1)
-            patch.setattr("gpupca.passes.scan.blas_limit", types.SimpleNamespace(threads=lambda: 3))
-            patch.setattr("gpupca.passes.projection._OWN_THREADS_VALUES", 0)
+            patch.setattr("gpupca.engine.passes.scan._VALUES_PER_THREAD", 1)
+            patch.setattr(
+                "gpupca.engine.passes.scan.blas_limit", types.SimpleNamespace(threads=lambda: 3)
+            )
+            patch.setattr("gpupca.engine.passes.projection._OWN_THREADS_VALUES", 0)
         scores = model.transform(KINDS[kind](values), memory=None if threads else memory)
         back = model.inverse_transform(scores, memory=None if threads else memory)
     np.testing.assert_allclose(scores, expected, rtol=0, atol=rounding)

@@ -16,7 +16,7 @@ import scipy.sparse
 from threadpoolctl import threadpool_info
 
 import gpupca
-from gpupca.passes.scan import copied, counted, scan
+from gpupca.engine.passes.scan import copied, counted, scan
 from gpupca.sources import choose
 from tests.out_of_core.streams import Faults, Repeated
 from tests.support.reference import assert_promise, reference

@@ -16,9 +16,10 @@ from gpupca.report import (
     score_plot_3d,
     scree_plot,
 )
-from gpupca.report.labels import shortened, text_width
+from gpupca.report.labels import shortened
 from gpupca.report.sample import MOST_POINTS, draw_sample
 from gpupca.sources import Block
+from gpupca.support.sizes import text_width
 
 
 @pytest.fixture(scope="module")

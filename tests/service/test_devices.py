@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from gpupca_service.settings import Settings
 from gpupca_service.workers.devices import Gpus, assign_roles
-from gpupca_service.workers.workplace import Workplace
+from gpupca_service.workers.runtime import Runtime
 
 from gpupca.errors import OptionError
 from tests.service.checks import assert_problem, assert_right, true_scores
@@ -45,16 +45,16 @@ def test_each_gpu_gets_a_worker_that_sees_no_other():
 
 
 def test_a_worker_whose_gpu_has_died_makes_way(card, monkeypatch):
-    workplace = Workplace("cuda:0", light=False, scheduler=None)
-    workplace.check_gpu()
-    assert workplace.is_usable()
+    runtime = Runtime("cuda:0", light=False, scheduler=None)
+    runtime.check_gpu()
+    assert runtime.is_usable()
 
     def fail(*_, **__):
         raise CUDARuntimeError(700)
 
     monkeypatch.setattr(card, "run", fail)
-    workplace.check_gpu()
-    assert not workplace.is_usable()
+    runtime.check_gpu()
+    assert not runtime.is_usable()
 
 
 def test_the_worker_that_drives_a_cluster_keeps_a_gpu():

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import gpupca
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from tests.service.checks import assert_failed, assert_problem, assert_right, true_scores
 from tests.service.running import is_gone, until
 

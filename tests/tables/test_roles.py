@@ -70,7 +70,7 @@ def test_repeated_and_missing_names_are_made_distinct(save):
 
 
 @pytest.mark.parametrize("cells", [["1.5", "Bad", *"34567891"], ["Bad"] * 8 + ["2.5", "7"]])
-def test_stray_text_is_an_error_with_its_mend(save, cells):
+def test_stray_text_is_an_error_with_its_fix(save, cells):
     path = save(with_first("flow", cells))
     row = cells.index("Bad")
     message = rf"'flow' .* 'Bad' at row {row} \(line {row + 2} .*na_values=\['Bad'\].*missing="
@@ -228,7 +228,7 @@ def test_votes_and_a_price_index_are_no_ids(save):
     assert_array_equal(read(save(lines([["Yes", "No", "Index"], *counts]))).values, counts)
 
 
-def test_a_first_column_that_may_be_a_variable_has_a_note_with_the_mend(save):
+def test_a_first_column_that_may_be_a_variable_has_a_note_with_the_fix(save):
     assert "id=False" in read(save(with_first("age", range(6, 16)))).notes
 
 

@@ -20,7 +20,7 @@ import gpupca
 from gpupca import InputError, ModelFileError, OptionError
 from gpupca.text import TextClassifier, compare, evaluate, read_corpus
 from gpupca.text.counting import count_terms
-from gpupca.text.criteria import CRITERIA, Tally, best_features
+from gpupca.text.criteria import CRITERIA, ClassCounts, best_features
 from gpupca.text.evaluation import Evaluation
 from gpupca.text.settings import METHODS
 from tests.text.corpora import TOPICS, made_up
@@ -61,7 +61,7 @@ def test_agrees_with_the_same_steps_in_scikit_learn(classifier):
     old, new, terms = reference_vectors()
     pca = PCA(12, svd_solver="full").fit(old)
     scores = pca.transform(old)
-    kept = best_features(Tally.of(scores.clip(0), CODES), list(CRITERIA), 6)
+    kept = best_features(ClassCounts.of(scores.clip(0), CODES), list(CRITERIA), 6)
     svm = LinearSVC(C=4, tol=1e-9, intercept_scaling=0.3).fit(scores[:, kept], LABELS)
     expected = svm.decision_function(pca.transform(new)[:, kept])
     # Our SVM stops early, a few hundredths of the margin from the optimum.
@@ -79,7 +79,7 @@ def test_agrees_with_the_same_steps_in_scikit_learn(classifier):
 def test_a_single_criterion_uses_only_its_best_terms(criterion):
     fitted = TextClassifier(9, method=criterion).fit(TEXTS, LABELS)
     counts = CountVectorizer(analyzer=str.split, vocabulary=fitted.terms_).transform(TEXTS)
-    scores = CRITERIA[criterion](Tally.of(normalize(counts, "l1").toarray(), CODES))
+    scores = CRITERIA[criterion](ClassCounts.of(normalize(counts, "l1").toarray(), CODES))
     moved = fitted.decision_function(fitted.terms_) != fitted.decision_function([""])
     assert_allclose(np.sort(scores[moved.any(axis=1)]), np.sort(scores)[-9:], rtol=1e-5)
     assert fitted.component_terms() == {}

@@ -10,7 +10,7 @@ from scipy.stats import chi2_contingency
 from scipy.stats.contingency import crosstab
 from sklearn.metrics import mutual_info_score
 
-from gpupca.text.criteria import CRITERIA, Tally, best_features
+from gpupca.text.criteria import CRITERIA, ClassCounts, best_features
 
 
 def sample(seed, n_classes=3):
@@ -41,34 +41,34 @@ def by_definition(column, classes):
 @pytest.mark.parametrize("n_classes", [2, 3, 7])
 def test_criteria_match_independent_references(layout, n_classes):
     frequencies, classes = sample(n_classes, n_classes)
-    tally = Tally.of(layout(frequencies), classes)
+    counts = ClassCounts.of(layout(frequencies), classes)
     expected = [by_definition(column, classes) for column in frequencies.T]
     for name, criterion in CRITERIA.items():
-        assert_allclose(criterion(tally), [each[name] for each in expected], atol=1e-12)
+        assert_allclose(criterion(counts), [each[name] for each in expected], atol=1e-12)
 
 
 def test_published_example():
     """Manning, Raghavan and Schütze, Introduction to Information Retrieval, 13.5: "export"."""
     documents = np.array([[49.0 + 141], [27_652 + 774_106]])
     present = np.array([[49.0], [27_652]])
-    tally = Tally(documents, present, present)
-    assert CRITERIA["chi"](tally)[0] == pytest.approx(284, abs=0.5)
-    assert CRITERIA["ig"](tally)[0] / math.log(2) == pytest.approx(0.0001105, abs=5e-8)
+    counts = ClassCounts(documents, present, present)
+    assert CRITERIA["chi"](counts)[0] == pytest.approx(284, abs=0.5)
+    assert CRITERIA["ig"](counts)[0] / math.log(2) == pytest.approx(0.0001105, abs=5e-8)
 
 
 def test_a_feature_in_all_documents_or_none_scores_zero():
-    tally = Tally.of(np.array([[1.0, 0], [2, 0], [3, 0]]), np.array([0, 0, 1]))
+    counts = ClassCounts.of(np.array([[1.0, 0], [2, 0], [3, 0]]), np.array([0, 0, 1]))
     for criterion in CRITERIA.values():
-        assert_allclose(criterion(tally), 0, atol=1e-12)
+        assert_allclose(criterion(counts), 0, atol=1e-12)
 
 
 @given(st.integers(0, 1000), st.integers(1, 10))
 def test_the_best_summed_ranks_are_kept(seed, count):
-    tally = Tally.of(*sample(seed))
-    scores = [criterion(tally) for criterion in CRITERIA.values()]
+    counts = ClassCounts.of(*sample(seed))
+    scores = [criterion(counts) for criterion in CRITERIA.values()]
     sums = [
         sum((each > each[i]).sum() + (each == each[i]).sum() / 2 for each in scores)
         for i in range(8)
     ]
     expected = sorted(range(8), key=sums.__getitem__)[:count]
-    assert_array_equal(best_features(tally, list(CRITERIA), count), expected)
+    assert_array_equal(best_features(counts, list(CRITERIA), count), expected)

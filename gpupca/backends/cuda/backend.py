@@ -3,7 +3,6 @@
 import cupy
 import numpy as np
 
-from gpupca.arrays import Array, DType, is_sparse, working_precision
 from gpupca.backends.base import Backend, Shifter
 from gpupca.backends.cuda import blas, eigen, kernels
 from gpupca.backends.cuda.plain import PlainCudaBackend
@@ -12,6 +11,7 @@ from gpupca.backends.cuda.shifted import Shifted, subtract
 from gpupca.backends.cuda.sparse import spmm
 from gpupca.backends.cuda.tensor_cores import TensorCores
 from gpupca.errors import DeviceError
+from gpupca.support.arrays import Array, DType, is_sparse, working_precision
 
 
 class CudaBackend(PlainCudaBackend):

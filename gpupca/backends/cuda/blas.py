@@ -10,7 +10,7 @@ import numpy as np
 # Only this form of the import finds CUDA libraries that pip installed.
 from cupy_backends.cuda.libs import cublas
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array
 
 TYPES = {
     np.dtype(np.float16): cupy.cuda.runtime.CUDA_R_16F,

@@ -4,8 +4,8 @@ import cupy
 import cupyx
 import numpy as np
 
-from gpupca.arrays import Array, Floats
 from gpupca.errors import DeviceError
+from gpupca.support.arrays import Array, Floats
 
 SIZES = range(160, 20_001)
 """Below these, LAPACK is done before cuSOLVER has started. Above, cuSOLVER refuses the matrix."""

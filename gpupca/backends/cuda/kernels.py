@@ -7,9 +7,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, DType
 from gpupca.backends.cuda.card import Card
 from gpupca.backends.cuda.shifted import Shifted, lies_by_column
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType
 
 NARROW_WIDTH = 128
 """The most columns that `narrow_scatter` takes."""

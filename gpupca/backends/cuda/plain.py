@@ -9,16 +9,6 @@ import cupy
 import cupyx.scipy.sparse
 import numpy as np
 
-from gpupca.arrays import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    DType,
-    Floats,
-    is_on_gpu,
-    is_sparse,
-    working_precision,
-)
 from gpupca.backends.base import (
     Backend,
     BlockT,
@@ -33,6 +23,16 @@ from gpupca.backends.cuda import eigen
 from gpupca.backends.cuda.card import Card
 from gpupca.backends.cuda.shifted import Shifted, subtract
 from gpupca.backends.cuda.transfer import Upload, Uploader
+from gpupca.support.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    Floats,
+    is_on_gpu,
+    is_sparse,
+    working_precision,
+)
 
 # `cupy.asarray` pins a buffer for the whole array, fills it on one thread, and keeps it.
 _SMALL_UPLOAD_BYTES = 4 << 20

@@ -2,7 +2,7 @@
 
 import cupy
 
-from gpupca.arrays import Array
+from gpupca.support.arrays import Array
 
 
 def count_devices() -> int:

@@ -3,10 +3,10 @@
 import cupy
 import cupy.cublas
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array
 from gpupca.backends.cuda import blas, kernels
 from gpupca.backends.cuda.card import Card
 from gpupca.backends.cuda.shifted import lies_by_column
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array
 
 _CHAIN = 4096
 # The side of the square of results that cuBLAS gives to one multiprocessor.

@@ -5,7 +5,7 @@ from typing import Any
 
 import cupy
 
-from gpupca.arrays import Array, DType
+from gpupca.support.arrays import Array, DType
 
 
 class Shifted:

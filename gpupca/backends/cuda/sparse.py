@@ -10,8 +10,8 @@ import cupy
 import numpy as np
 from cupy_backends.cuda.libs import cusparse
 
-from gpupca.arrays import Array
 from gpupca.backends.cuda.blas import ONE, TYPES, ZERO
+from gpupca.support.arrays import Array
 
 # CUSPARSE_SPMM_CSR_ALG2, the algorithm for row-major matrices. CuPy has no name for it.
 _ROW_MAJOR_ALGORITHM = 6

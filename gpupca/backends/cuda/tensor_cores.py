@@ -10,11 +10,11 @@ from functools import cached_property
 import cupy
 import numpy as np
 
-from gpupca.arrays import FLOAT32, Array
 from gpupca.backends.cuda import blas, kernels
 from gpupca.backends.cuda.card import Card
 from gpupca.backends.cuda.scatter import by_batches, mirrored
 from gpupca.backends.cuda.shifted import Shifted
+from gpupca.support.arrays import FLOAT32, Array
 
 LEAST_WIDTH = 256
 ROWS_PER_COLUMN = 4

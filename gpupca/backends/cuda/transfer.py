@@ -12,9 +12,9 @@ import cupy
 import cupyx
 import numpy as np
 
-from gpupca.arrays import Array, DType
 from gpupca.backends.base import device_dtype
 from gpupca.errors import DeviceError
+from gpupca.support.arrays import Array, DType
 
 # A power of two, because CuPy rounds pinned buffers up to one.
 STAGING_BYTES = 64 << 20

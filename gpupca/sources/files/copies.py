@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from gpupca.scratch import private_folder, scratch_folder
 from gpupca.sources.files.location import Location
-from gpupca.work_folder import WorkFolder
+from gpupca.storage.scratch import private_folder, scratch_folder
+from gpupca.storage.work_folder import WorkFolder
 
 _PIECE_BYTES = 4 << 20
 

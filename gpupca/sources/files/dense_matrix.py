@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gpupca.arrays import Array
 from gpupca.sources.base import matrix_shape
-from gpupca.sources.files.shelf import Strips, open_shelf
 from gpupca.sources.files.stored import SLAB_BYTES, Cursor, StoredArray
+from gpupca.storage.scratch_arrays import Strips, open_scratch_arrays
+from gpupca.support.arrays import Array
 
 # Tall, narrow chunks make one row of chunks too large to hold. It is then turned on disk.
 _LARGEST_SLAB = 128 << 20
@@ -46,8 +46,8 @@ class DenseMatrix:
 
     def _turned(self, data: Any, band: slice, strip: int, length: int) -> Iterator[Array]:
         height, row_bytes = band.stop - band.start, self.array.row_bytes
-        with open_shelf(height * row_bytes) as shelf:
-            strips = Strips(shelf)
+        with open_scratch_arrays(height * row_bytes) as scratch:
+            strips = Strips(scratch)
             for left in range(0, self.shape[1], strip):
                 strips.add(left, data[band, left : left + strip])
             step = max(1, max(SLAB_BYTES, _STRIP_BYTES // 2) // row_bytes)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.extras import needs_extra
-from gpupca.policy import PolicyError
-from gpupca.read_options import ReadOptions
+from gpupca.options.policy import PolicyError
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files.hierarchy import Node, array_node, open_tree
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import StoredArray
 from gpupca.sources.stamp import FileStamp, Stamp
+from gpupca.support.extras import needs_extra
 
 with needs_extra("hdf5", "Reading HDF5"):
     import h5py

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files.dense_matrix import DenseMatrix
 from gpupca.sources.files.keys import choose_key, is_matrix

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpupca.arrays import DType, Positions
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
 from gpupca.sources.columns import find_columns
 from gpupca.sources.parts import paced
+from gpupca.support.arrays import DType, Positions
 
 _COUNTING_ROWS = 4096
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
-from gpupca.arrays import DType
 from gpupca.errors import InputError
+from gpupca.support.arrays import DType
 
 _MOST_LISTED = 12
 

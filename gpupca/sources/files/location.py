@@ -10,8 +10,8 @@ from typing import IO, Any
 from urllib.parse import urlsplit
 
 from gpupca.errors import GpupcaError, InputError, MemoryBudgetError
-from gpupca.policy import PathText, Policy, is_url
-from gpupca.read_options import ReadOptions
+from gpupca.options.policy import PathText, Policy, is_url
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.files import compression, remote
 
 

@@ -9,13 +9,13 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from gpupca.arrays import Array, DType, Positions, is_sparse, working_precision
 from gpupca.errors import InputError, OptionError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Axis, Block, Part, Source
 from gpupca.sources.columns import find_columns
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import Cursor, StoredArray
+from gpupca.support.arrays import Array, DType, Positions, is_sparse, working_precision
 
 
 class StoredMatrix(Protocol):

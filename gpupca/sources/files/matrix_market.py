@@ -15,15 +15,15 @@ import pyarrow as pa
 import pyarrow.csv
 import scipy.io
 
-from gpupca.arrays import Array, DType
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files.dense_matrix import DenseMatrix
 from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource
 from gpupca.sources.files.sparse_matrix import Entries, Regrouped
 from gpupca.sources.files.stored import StoredArray
+from gpupca.support.arrays import Array, DType
 
 _KIND = "a Matrix Market file"
 _BATCH_BYTES = 8 << 20

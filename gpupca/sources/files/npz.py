@@ -10,9 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import IO
 
-from gpupca.arrays import Array
 from gpupca.errors import InputError, OptionError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source, matrix_shape
 from gpupca.sources.files.dense_matrix import DenseMatrix
 from gpupca.sources.files.keys import choose_key, is_matrix
@@ -20,6 +19,7 @@ from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource, StoredMatrix
 from gpupca.sources.files.npy import describe
 from gpupca.sources.files.stored import StoredArray
+from gpupca.support.arrays import Array
 
 _KIND = "a .npz file"
 

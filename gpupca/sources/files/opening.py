@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpupca.errors import InputError, OptionError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files import remote
 from gpupca.sources.files.copies import local_copy

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from gpupca.errors import InputError, OptionError
+from gpupca.options.reading import ReadOptions
 from gpupca.outputs.cells import arrow_numbers
-from gpupca.read_options import ReadOptions
 from gpupca.sources.arrow import index_columns, index_header
 from gpupca.sources.base import Source
 from gpupca.sources.files.location import Location

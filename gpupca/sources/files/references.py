@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from gpupca.errors import InputError
-from gpupca.policy import PathText
-from gpupca.read_options import ReadOptions
+from gpupca.options.policy import PathText
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.files import remote
 from gpupca.sources.files.location import Location, local_path, locate
 
@@ -89,7 +89,9 @@ def _matches(ref: PathText, options: ReadOptions) -> list[Location]:
 
 
 def _stripped(location: Location) -> str:
-    return str(location.filesystem._strip_protocol(location.path))
+    from fsspec.core import strip_protocol
+
+    return str(strip_protocol(location.path))
 
 
 def _natural(names: Iterable[str]) -> list[str]:

@@ -7,10 +7,10 @@ from http import HTTPStatus
 from importlib import import_module
 from typing import IO, Any, TypeVar
 
-from gpupca.arrays import is_instance
 from gpupca.errors import InputError, MissingDependencyError
-from gpupca.extras import needs_extra
-from gpupca.policy import Policy, PolicyError
+from gpupca.options.policy import Policy, PolicyError
+from gpupca.support.arrays import is_instance
+from gpupca.support.extras import needs_extra
 
 READ_AHEAD_BYTES = 4 << 20
 _SILENT_SECONDS = 60
@@ -141,7 +141,7 @@ def _reads_second_byte(system: Any, url: str) -> bool:
 
 
 def describe(error: BaseException, root: BaseException) -> str | None:
-    """The cause and the mend, if the network or the server is at fault and not the content."""
+    """The cause and the fix, if the network or the server is at fault and not the content."""
     if is_instance(root, "aiohttp", "ClientResponseError"):
         status: int = getattr(root, "status", 0)
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):

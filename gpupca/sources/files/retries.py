@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from http import HTTPStatus
 
 from gpupca.errors import GpupcaError
-from gpupca.extras import needs_extra
+from gpupca.support.extras import needs_extra
 
 with needs_extra("remote", "Reading from a web server"):
     import aiohttp

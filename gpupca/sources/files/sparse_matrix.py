@@ -9,13 +9,13 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse
 
-from gpupca.arrays import FLOAT32, Array, DType
 from gpupca.errors import InputError
 from gpupca.sources.base import matrix_shape
 from gpupca.sources.files.location import Location
-from gpupca.sources.files.shelf import Shelf, open_shelf
 from gpupca.sources.files.stored import Cursor, StoredArray
 from gpupca.sources.sparse import cuts, entry_limit
+from gpupca.storage.scratch_arrays import ScratchArrays, open_scratch_arrays
+from gpupca.support.arrays import FLOAT32, Array, DType
 
 Entries: TypeAlias = tuple[Array, Array, Array]
 """Rows, columns and values."""
@@ -152,11 +152,11 @@ class Regrouped:
     def _bands(self, batches: Iterator[Entries], rows: range, count: int) -> Iterator[Array]:
         """The `count` entries of these rows as CSR matrices, each about as large as a batch."""
         tops = rows[:: _bin_rows(len(rows))]
-        with open_shelf(count * self._record.itemsize) as shelf:
-            runs = dict(self._shelve(shelf, entries, tops) for entries in batches)
+        with open_scratch_arrays(count * self._record.itemsize) as scratch:
+            runs = dict(self._shelve(scratch, entries, tops) for entries in batches)
             before = sum(runs.values(), np.zeros(len(tops) + 1, np.int64))
             for low, high in cuts(before, max(1, BATCH_ENTRIES // tops.step), BATCH_ENTRIES):
-                pieces = (shelf.get(run, ends[low], ends[high]) for run, ends in runs.items())
+                pieces = (scratch.get(run, ends[low], ends[high]) for run, ends in runs.items())
                 band, held = rows[low * tops.step : high * tops.step], before[high] - before[low]
                 if held > BATCH_ENTRIES and len(band) > 1:
                     # Long rows have met in one bin, which is sorted into bins in its turn.
@@ -164,8 +164,8 @@ class Regrouped:
                 else:
                     yield self._band(pieces, band)
 
-    def _shelve(self, shelf: Shelf, entries: Entries, tops: range) -> tuple[int, Array]:
-        """Returns the batch's number on the shelf, and how many entries precede each bin."""
+    def _shelve(self, scratch: ScratchArrays, entries: Entries, tops: range) -> tuple[int, Array]:
+        """Returns the batch's number on the scratch, and how many entries precede each bin."""
         rows, columns, _ = entries
         _check_indices(self.location, rows, self.shape[0])
         _check_indices(self.location, columns, self.shape[1])
@@ -176,7 +176,7 @@ class Regrouped:
         for name, values in zip(_FIELDS, entries, strict=True):
             records[name] = values[order]
         counts = np.bincount(bins, minlength=len(tops))
-        return shelf.put(records), np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
+        return scratch.put(records), np.concatenate([[0], np.cumsum(counts)]).astype(np.uint32)
 
     def _band(self, pieces: Iterator[Array], rows: range) -> Array:
         records = np.concatenate([np.empty(0, self._record), *pieces])

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import Array, DType
 from gpupca.sources.files.location import Location
+from gpupca.support.arrays import Array, DType
 
 # A call to a format's library, or to a server, costs as much as reading a few hundred kB.
 SLAB_BYTES = 4 << 20

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from gpupca.errors import InputError
-from gpupca.extras import needs_extra
-from gpupca.policy import PolicyError
-from gpupca.read_options import ReadOptions
+from gpupca.options.policy import PolicyError
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files import remote
 from gpupca.sources.files.hierarchy import Node, array_node, open_tree
@@ -22,6 +21,7 @@ from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import SLAB_BYTES, StoredArray
 from gpupca.sources.files.versions import folder_stamp
 from gpupca.sources.stamp import Stamp, changed
+from gpupca.support.extras import needs_extra
 
 with needs_extra("zarr", "Reading Zarr"):
     import zarr
@@ -129,12 +129,12 @@ def _attributes(array: Any) -> dict[str, Any]:
 def _store(location: Location) -> Any:
     if location.is_local:
         return zarr.storage.LocalStore(location.path, read_only=True)
+    from fsspec.core import strip_protocol
     from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
 
     # fsspec's own event loop then runs the requests, and closes their sessions at exit.
     system = AsyncFileSystemWrapper(location.filesystem, asynchronous=True)
-    path = location.filesystem._strip_protocol(location.path)
-    return _PatientStore(system, read_only=True, path=path)
+    return _PatientStore(system, read_only=True, path=strip_protocol(location.path))
 
 
 class _PatientStore(zarr.storage.FsspecStore):

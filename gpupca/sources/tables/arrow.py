@@ -11,13 +11,13 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, DType, Floats
-from gpupca.cell_text import unguard
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
+from gpupca.outputs.cell_text import unguard
 from gpupca.sources.tables.cells import STRAYS_PER_COLUMN, Cells, Piece, Stray, spread
 from gpupca.sources.tables.numbers import Cell, NumberStyle, find_style
 from gpupca.sources.tables.roles import as_text, find_roles
-from gpupca.sources.tables.source import StreamedTable, Table
+from gpupca.sources.tables.source import StreamedTable, TableLayout
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Floats
 
 _NARROW = {pa.float32(), pa.float16(), pa.bool_(), pa.int8(), pa.uint8(), pa.int16(), pa.uint16()}
 
@@ -56,7 +56,7 @@ def open_arrow(
     rows = zip(*texts, strict=True)
     style = find_style(rows, options.decimal, tuple(options.na_values), ",", label)
     narrow = frozenset(place for place, field in enumerate(sample.schema) if field.type in _NARROW)
-    table = Table(label, names, roles, style, style.notes, narrow)
+    table = TableLayout(label, names, roles, style, style.notes, narrow)
     return StreamedTable(table, _TypedBody(pieces), n_rows, rows_known=True)
 
 

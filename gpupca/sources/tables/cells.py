@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpupca.arrays import Array, DType
-from gpupca.cell_text import unguard
+from gpupca.outputs.cell_text import unguard
 from gpupca.sources.tables.header import Row, trimmed
 from gpupca.sources.tables.numbers import NumberStyle
 from gpupca.sources.tables.roles import as_text
+from gpupca.support.arrays import Array, DType
 
 STRAYS_PER_COLUMN = 5
 
@@ -136,7 +136,7 @@ def evened(rows: Sequence[Row], width: int, least: int) -> tuple[list[Row], Flaw
             if flaw is None and (len(cells) < least or len(trimmed(cells)) > width):
                 flaw = Flaw(
                     len(even),
-                    f"has {len(cells)} cell(s), but the table has {width} columns. Mend that line, "
+                    f"has {len(cells)} cell(s), but the table has {width} columns. Fix that line, "
                     "or check sep= and skip_rows=",
                 )
             cells = [*cells[:width], *[""] * (width - len(cells))]

@@ -12,7 +12,6 @@ from gpupca.sources.tables.row_limits import LONGEST_ROW, check_cells, check_len
 TAIL_BYTES = 2048
 SMALL_BYTES = 64 << 10
 _LINES_TO_BOUNDARY = 64
-_LARGE_BLOCK_BYTES = 16 << 20
 _QUOTE = ord('"')
 
 
@@ -23,9 +22,6 @@ class Chunk(NamedTuple):
 
 def cut_rows(read: Callable[[int], bytes], size: int, mark: str, label: str) -> Iterator[Chunk]:
     """What `read` gives, in chunks of about `size` bytes that end where a row does."""
-    # glibc keeps freed memory only once it has seen a larger block freed. Until then it hands
-    # each chunk's pages back to the system, and faulting them in again slows the reading.
-    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     held = b""
     # A row that grows is read in ever larger steps, but not far beyond the limit.
     while fresh := read(max(size, min(len(held), LONGEST_ROW // 4))):

@@ -7,10 +7,9 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from gpupca.cell_text import unguard
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
-from gpupca.sizes import format_size
+from gpupca.options.reading import ReadOptions
+from gpupca.outputs.cell_text import unguard
 from gpupca.sources.tables.decoding import decode_text, find_encoding
 from gpupca.sources.tables.header import find_head
 from gpupca.sources.tables.late_marks import LateMarks
@@ -20,6 +19,7 @@ from gpupca.sources.tables.row_limits import LONGEST_ROW, check_cells, check_len
 from gpupca.sources.tables.separator import USUAL_MARKS, find_separator
 from gpupca.sources.tables.source import StreamedTable, TableSource
 from gpupca.sources.tables.survey import describe_table
+from gpupca.support.sizes import format_size
 
 if TYPE_CHECKING:
     from gpupca.sources.files.location import Location

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from gpupca.errors import InputError
-from gpupca.extras import needs_extra
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.tables.cells import Cells, ListedCells, Piece
 from gpupca.sources.tables.header import Row, find_head
 from gpupca.sources.tables.loaded import LoadedTable
 from gpupca.sources.tables.sheet_extent import check_extent
-from gpupca.sources.tables.source import Table, TableSource
+from gpupca.sources.tables.source import TableLayout, TableSource
 from gpupca.sources.tables.survey import describe_table, list_cells
+from gpupca.support.extras import needs_extra
 
 if TYPE_CHECKING:
     from gpupca.sources.files.location import Location
@@ -70,9 +70,9 @@ def _content(location: "Location") -> bytes:
 
 def _choose_sheet(
     book: Any, location: "Location", options: ReadOptions
-) -> tuple[str, Table, _Sheet]:
+) -> tuple[str, TableLayout, _Sheet]:
     names = _visible(book) if options.key is None else [_named(book, options.key, location.label)]
-    best: tuple[str, Table, _Sheet] | None = None
+    best: tuple[str, TableLayout, _Sheet] | None = None
     failure = InputError(f"{location.label} has no sheet with a table. Give one that has.")
     for name in names:
         rows = _rows(book, name)[options.skip_rows or 0 :]
@@ -96,7 +96,7 @@ def _choose_sheet(
     return best
 
 
-def _survey(rows: Sequence[Row], options: ReadOptions, label: str) -> tuple[Table, _Sheet]:
+def _survey(rows: Sequence[Row], options: ReadOptions, label: str) -> tuple[TableLayout, _Sheet]:
     head = find_head(rows[:_PROBED_ROWS], options, label)
     table = describe_table(rows, head, options, label, whole=True)
     cells = list_cells(rows[head.first :], head.width, 0, bool(table.roles.numeric))

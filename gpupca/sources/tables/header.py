@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.tables.first_row import Corner, judge
 from gpupca.sources.tables.numbers import Cell, guess_number, is_present
 from gpupca.sources.tables.roles import as_text

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.arrays import FLOAT64
 from gpupca.sources.tables.cells import Cells
 from gpupca.sources.tables.header import Row
 from gpupca.sources.tables.numbers import NumberStyle, find_style, is_present
 from gpupca.sources.tables.separator import Separator
-from gpupca.sources.tables.source import Table
+from gpupca.sources.tables.source import TableLayout
+from gpupca.support.arrays import FLOAT64
 
 _THREE_PLACES = re.compile(rb"\.\d{3}(?!\d)")
 # Not the milliseconds of a time, which would send every chunk of a log the slow way.
@@ -31,7 +31,7 @@ class LateMarks:
     label: str
 
     @classmethod
-    def of(cls, rows: Sequence[Row], table: Table, separator: Separator) -> "LateMarks":
+    def of(cls, rows: Sequence[Row], table: TableLayout, separator: Separator) -> "LateMarks":
         """`rows` are the first rows of data."""
         style, examples = table.style, {}
         for column in table.roles.usual:

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from gpupca.arrays import FLOAT64, Array, Floats, Positions
 from gpupca.sources.base import SliceableSource
 from gpupca.sources.stamp import unchanged
 from gpupca.sources.tables.cells import Body, Stray, all_cells
-from gpupca.sources.tables.source import Table, TableSource, total_error
+from gpupca.sources.tables.source import TableLayout, TableSource, total_error
 from gpupca.sources.tables.totals import ends_in_total, find_total, summarise
+from gpupca.support.arrays import FLOAT64, Array, Floats, Positions
 
 
 class NotLoadableError(Exception):
@@ -20,7 +20,7 @@ class NotLoadableError(Exception):
 class LoadedTable(TableSource, SliceableSource):
     """Faults are kept until columns are chosen, because they may be in the other columns."""
 
-    def __init__(self, table: Table, body: Body, most_cells: float = np.inf) -> None:
+    def __init__(self, table: TableLayout, body: Body, most_cells: float = np.inf) -> None:
         super().__init__(table, body)
         self._strays: list[Stray] = []
         self._ids: Array = None

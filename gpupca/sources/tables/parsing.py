@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 # Arrow spends kilobytes on each column of each chunk. Beyond this, Python does better.
 ARROW_COLUMNS = 10_000
 BOM = "\ufeff".encode()
-_BAD_QUOTE = "has a quote that is never closed, or text right after a closing quote. Mend that line"
+_BAD_QUOTE = "has a quote that is never closed, or text right after a closing quote. Fix that line"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.columns import find_columns
 from gpupca.sources.dense import DenseSource
 from gpupca.sources.tables.numbers import Cell, guess_numbers, is_present
@@ -101,8 +101,8 @@ def find_roles(
     if id_column is not None and options.id is None:
         name = headers[id_column]
         sure = kinds[id_column] != "number" or _UNNAMED.fullmatch(name) or ID_NAME.fullmatch(name)
-        mend = "" if sure else " If it is a variable, give id=False or choose it with columns=."
-        notes.append(f"Column {_label(names, id_column)} is taken as the row ids.{mend}")
+        fix = "" if sure else " If it is a variable, give id=False or choose it with columns=."
+        notes.append(f"Column {_label(names, id_column)} is taken as the row ids.{fix}")
     # An empty column without a name comes from a separator at the end of each line.
     told = [place for place in left_out if kinds[place] != "empty" or headers[place]]
     if told:

@@ -5,7 +5,7 @@ import re
 from itertools import islice
 
 from gpupca.errors import InputError
-from gpupca.sizes import format_size
+from gpupca.support.sizes import format_size
 
 # Room for 1.6 million numbers with all their digits, or for the genotypes of a large SNP array.
 LONGEST_ROW = 32_000_000
@@ -39,5 +39,5 @@ def check_cells(text: bytes, marks: str, label: str) -> None:
 def row_too_long(label: str) -> InputError:
     return InputError(
         f"{label} has a row of over {format_size(LONGEST_ROW)}, or a quote that is never closed. "
-        f"Mend the quote, or {_FIX}."
+        f"Fix the quote, or {_FIX}."
     )

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,9 +16,8 @@ _PROBED_CELLS = 50
 _GAP = re.compile(rb"[ \t]{2,}|\t")
 _JOINED = re.compile(r"^[-+\d]\d* [-+\d]\d*( |$)| [-+]?\d*[.,]\d|^[-+]?\d*[.,][-+\deE]+ ")
 _NAMES = {"\\t": "\t", "tab": "\t", "space": " ", "whitespace": " ", r"\s+": " "}
-
-# The default of 128 kB is less than a long document in a cell. The setting is process-wide.
-csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))
+_LONGEST_CELL = 1 << 30
+_limit_lock = threading.Lock()
 
 
 class Separator(NamedTuple):
@@ -42,9 +42,19 @@ class Separator(NamedTuple):
             text, delimiter=self.mark, skipinitialspace=self.mark != " ", strict=strict
         )
         done = 0
-        for cells in reader:
+        while (cells := _next_row(reader)) is not None:
             yield Row(first_line + done, cells)
             done = reader.line_num
+
+
+def _next_row(reader: Iterator[list[str]]) -> list[str] | None:
+    """A cell may hold a long document, but the limit of 128 kB belongs to the whole process."""
+    with _limit_lock:
+        limit = csv.field_size_limit(_LONGEST_CELL)
+        try:
+            return next(reader, None)
+        finally:
+            csv.field_size_limit(limit)
 
 
 USUAL_MARKS = "\t;|, "

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from gpupca.arrays import FLOAT32, FLOAT64, Array, DType, Floats, Positions
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
 from gpupca.sources.tables.cells import (
@@ -24,13 +23,14 @@ from gpupca.sources.tables.cells import (
 from gpupca.sources.tables.numbers import NumberStyle, guess_number, is_present, other_unit
 from gpupca.sources.tables.roles import Roles, positions_of
 from gpupca.sources.tables.totals import find_total, may_hold_total
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Floats, Positions
 
 _PROBED_CELLS = 16
 _PROBED_COLUMNS = 8
 
 
 @dataclass(frozen=True)
-class Table:
+class TableLayout:
     """What is known of a table before its rows are read."""
 
     label: str
@@ -98,20 +98,20 @@ class Table:
         shown = reprlib.repr(text) if len(text) > 60 else repr(text)
         spellings = list(dict.fromkeys(stray.text for stray in ordered if len(stray.text) <= 60))
         excluded = self.names[column] if self.names else column
-        mends = [
+        fixes = [
             f"If it marks a missing value, give na_values={spellings[:STRAYS_PER_COLUMN]!r} "
             f"with missing='drop' or missing='mean'; to leave the column out, exclude={excluded!r}."
         ]
         if guess_number(text) is not None:
-            mends.append(f"The decimal mark is taken to be {self.style.decimal!r}: see decimal=.")
+            fixes.append(f"The decimal mark is taken to be {self.style.decimal!r}: see decimal=.")
         elif start + row == 0 and sum(stray.row == 0 for stray in strays) > 1:
-            mends.append(
+            fixes.append(
                 "If that row holds units, delete it; if names, see header= and skip_rows=."
             )
         return RowError(
             start + row,
             f"Column {self.column_label(column)} holds numbers, but has {shown} at row ",
-            ". " + " ".join(mends),
+            ". " + " ".join(fixes),
         )
 
     def late_numbers_error(
@@ -143,7 +143,7 @@ class TableSource(Source):
 
     rounds_integers = True
 
-    def __init__(self, table: Table, body: Body) -> None:
+    def __init__(self, table: TableLayout, body: Body) -> None:
         self.table, self.body = table, body
         self.chosen = tuple(range(len(table.roles.kinds)))
         self.labelling: int | None = None
@@ -204,7 +204,7 @@ class StreamedTable(TableSource):
 
     in_memory = False
 
-    def __init__(self, table: Table, body: Body, n_rows: int, rows_known: bool) -> None:
+    def __init__(self, table: TableLayout, body: Body, n_rows: int, rows_known: bool) -> None:
         super().__init__(table, body)
         self.n_rows, self.rows_known = n_rows, rows_known
         self._totals = None if table.first_sums is None else _Totals(self, table.first_sums)
@@ -245,7 +245,7 @@ class _Totals:
 
 @dataclass(frozen=True)
 class _Stream:
-    table: Table
+    table: TableLayout
     pieces: Sequence[Piece]
     columns: Sequence[int]
     labelling: int | None

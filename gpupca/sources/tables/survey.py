@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpupca.arrays import FLOAT64
 from gpupca.errors import InputError
-from gpupca.read_options import ReadOptions
+from gpupca.options.reading import ReadOptions
 from gpupca.sources.tables.cells import ListedCells, evened
 from gpupca.sources.tables.header import Head, Row, holds_data, without_footer
 from gpupca.sources.tables.numbers import Cell, find_style, guess_number, is_present, signed_cells
 from gpupca.sources.tables.roles import find_roles
-from gpupca.sources.tables.source import Table
+from gpupca.sources.tables.source import TableLayout
 from gpupca.sources.tables.totals import LABEL_COLUMNS, are_subtotals, count_summaries, is_label
+from gpupca.support.arrays import FLOAT64
 
 _PROBED_ROWS = 20
 _PROBED_COLUMNS = 200
@@ -27,7 +27,7 @@ def describe_table(
     *,
     whole: bool,
     separator: str | None = None,
-) -> Table:
+) -> TableLayout:
     """`rows` are all the rows if `whole`, and else the first ones."""
     below = [row for row in rows[head.first :] if holds_data(row.cells, head.width)]
     has_numbers = any(_has_number(row.cells) for row in below[:_PROBED_ROWS])
@@ -48,7 +48,7 @@ def describe_table(
     labels = {cell for column in columns[:LABEL_COLUMNS] for cell in set(column) if is_label(cell)}
     notes += style.notes
     units = {place: cell for place in texts for cell in signed_cells(texts[place], style)[:1]}
-    table = Table(
+    table = TableLayout(
         label,
         head.names,
         roles,
@@ -69,7 +69,7 @@ def describe_table(
     return table
 
 
-def _refuse_subtotals(cells: ListedCells, labels: set[Cell], table: Table) -> None:
+def _refuse_subtotals(cells: ListedCells, labels: set[Cell], table: TableLayout) -> None:
     rows = cells.rows
     labelled = [place for place, row in enumerate(rows) if labels & {*row.cells[:LABEL_COLUMNS]}]
     if are_subtotals(table.numbers(cells, table.roles.usual, FLOAT64)[0], labelled):

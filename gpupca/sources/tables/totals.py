@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpupca.arrays import Floats
 from gpupca.sources.tables.header import Row
 from gpupca.sources.tables.numbers import Cell
+from gpupca.support.arrays import Floats
 
 LABEL_COLUMNS = 3
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gpupca.errors import InputError
-from gpupca.policy import Policy, PolicyError, is_url
+from gpupca.options.policy import Policy, PolicyError, is_url
 from gpupca_service.api.context import Service
 from gpupca_service.api.requests import Dataset, FitRequest, TransformRequest
 from gpupca_service.logs import record

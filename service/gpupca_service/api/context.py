@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 
 from fastapi import Depends, Query, Request
 
-from gpupca.policy import Policy
+from gpupca.options.policy import Policy
 from gpupca_service.ledger import Ledger
 from gpupca_service.problems import Problem
 from gpupca_service.settings import Settings

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gpupca.sizes import format_size
+from gpupca.support.sizes import format_size
 from gpupca_service import metrics
 from gpupca_service.api.errors import Refusal, respond
 from gpupca_service.logs import log, record
@@ -119,21 +119,21 @@ def _host_name(host: str) -> str | None:
 def _check_type(headers: Headers, is_upload: bool) -> None:
     media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
     if is_upload and media_type.startswith("multipart/"):
-        mend = "Send the file's own bytes, not a form: curl --data-binary @FILE, not -F."
+        fix = "Send the file's own bytes, not a form: curl --data-binary @FILE, not -F."
     elif not is_upload and media_type != "application/json":
-        mend = "Send JSON with the header 'Content-Type: application/json', as curl --json does."
+        fix = "Send JSON with the header 'Content-Type: application/json', as curl --json does."
     elif headers.get("content-encoding", "identity") != "identity":
-        mend = "Send no Content-Encoding. A compressed file is known by its name, as in x.csv.gz."
+        fix = "Send no Content-Encoding. A compressed file is known by its name, as in x.csv.gz."
     else:
         return
-    raise Problem("unsupported-media-type", mend)
+    raise Problem("unsupported-media-type", fix)
 
 
 def _too_large(limit: int, is_upload: bool) -> Problem:
-    flag, mend = ("--max-upload", "Put the file under a data root")
+    flag, fix = ("--max-upload", "Put the file under a data root")
     if not is_upload:
-        flag, mend = ("--max-body", "Upload the data as a file")
-    return Problem("too-large", f"The body is over {format_size(limit)} ({flag}). {mend}.")
+        flag, fix = ("--max-body", "Upload the data as a file")
+    return Problem("too-large", f"The body is over {format_size(limit)} ({flag}). {fix}.")
 
 
 def _note(scope: Scope, status: int, seconds: float) -> None:

@@ -27,8 +27,8 @@ from pydantic import (
 )
 from pydantic_core import PydanticSerializationError
 
-from gpupca.options import Options
-from gpupca.read_options import ReadOptions
+from gpupca.options.fit import Options
+from gpupca.options.reading import ReadOptions
 
 _Item = TypeVar("_Item")
 # One bad item is enough to report; describing a million would hold the server up.

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gpupca.progress import Progress
+from gpupca.options.progress import Progress
 from gpupca_service.store import Kind, Status
 from gpupca_service.workers.handle import WorkerState
 

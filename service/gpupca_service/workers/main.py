@@ -50,27 +50,27 @@ def main() -> None:
     logs.configure()
     # Loading these takes a second, in which the worker must already be bound to the server.
     from gpupca_service.workers import tasks
-    from gpupca_service.workers.workplace import Workplace, list_gpus
+    from gpupca_service.workers.runtime import Runtime, list_gpus
 
     if sys.argv[1] == "find-gpus":
         return channel.send("gpus", list_gpus())
     try:
-        workplace = Workplace(**json.loads(channel.orders.get()))
+        runtime = Runtime(**json.loads(channel.orders.get()))
     except GpupcaError as error:
         return channel.send("broken", str(error))
     channel.send("ready")
     # A worker that has lost its cluster or its GPU leaves, and its successor starts afresh.
-    while workplace.is_usable():
+    while runtime.is_usable():
         try:
             order = tasks.Order(**json.loads(channel.orders.get(timeout=_CHECK_SECONDS)))
         except queue.Empty:
             continue
         try:
-            channel.send("done", tasks.carry_out(order, workplace, channel.send))
+            channel.send("done", tasks.carry_out(order, runtime, channel.send))
         except tasks.TooLargeForLight:
             channel.send("large")
         except Exception as error:
-            if not workplace.is_usable():
+            if not runtime.is_usable():
                 break
             problem = Problem.of(error)
             if problem.kind == "internal":

@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import gpupca
-from gpupca.sizes import format_size
+from gpupca.support.sizes import format_size
 from gpupca_service.problems import Problem, disk_full
 from gpupca_service.state import MODEL_FILE, UPLOAD_SCHEME, sync
 from gpupca_service.workers.results import write_model
-from gpupca_service.workers.workplace import Workplace
+from gpupca_service.workers.runtime import Runtime
 
 Send: TypeAlias = Callable[[str, Any], None]
 
@@ -83,20 +83,20 @@ class Order:
             )
 
 
-def carry_out(order: Order, workplace: Workplace, send: Send) -> Any:
+def carry_out(order: Order, runtime: Runtime, send: Send) -> Any:
     if order.task == "rows":
         return _score_rows(order)
     source = order.open_dataset()
     if order.task == "plan":
-        return _plan(order, workplace, source)
+        return _plan(order, runtime, source)
     cells = source.n_rows * source.n_columns
     operations = cells * min(source.n_rows, source.n_columns)
-    if workplace.light and (cells > _LIGHT_CELLS or operations > _LIGHT_OPERATIONS):
+    if runtime.light and (cells > _LIGHT_CELLS or operations > _LIGHT_OPERATIONS):
         raise TooLargeForLight
-    return _run_job(order, workplace, source, _reporter(send))
+    return _run_job(order, runtime, source, _reporter(send))
 
 
-def _run_job(order: Order, workplace: Workplace, source: Any, progress: Any) -> dict[str, Any]:
+def _run_job(order: Order, runtime: Runtime, source: Any, progress: Any) -> dict[str, Any]:
     assert order.folder
     folder, body = Path(order.folder), order.body
     if order.model:
@@ -104,13 +104,13 @@ def _run_job(order: Order, workplace: Workplace, source: Any, progress: Any) -> 
         _check_expected_size(order, source, model.n_components, model_copies=0)
         folder.mkdir()
     else:
-        options = _fit_options(order, source) | workplace.options(body["options"]["device"])
+        options = _fit_options(order, source) | runtime.options(body["options"]["device"])
         model, memory = gpupca.fit(source, **options, progress=progress), options["memory"]
         if model.diagnostics.device == "cpu" and options["device"] == "auto":
-            workplace.check_gpu()
+            runtime.check_gpu()
         how = replace(
             model.diagnostics,
-            device=workplace.name_of(model.diagnostics.device),
+            device=runtime.name_of(model.diagnostics.device),
             notes=tuple(map(order.public, model.diagnostics.notes)),
         )
         _check_expected_size(order, source, model.n_components)
@@ -118,7 +118,7 @@ def _run_job(order: Order, workplace: Workplace, source: Any, progress: Any) -> 
         write_model(replace(model, diagnostics=how), folder)
     if body["scores"]:
         out = folder / f"scores.{body['scores']}"
-        model.transform(source, out=out, memory=memory, client=workplace.client, progress=progress)
+        model.transform(source, out=out, memory=memory, client=runtime.client, progress=progress)
     files = sorted(folder.iterdir())
     size = sum(file.stat().st_size for file in files)
     order.check_size(size)
@@ -126,9 +126,9 @@ def _run_job(order: Order, workplace: Workplace, source: Any, progress: Any) -> 
     return {"files": [file.name for file in files], "size": size}
 
 
-def _plan(order: Order, workplace: Workplace, source: Any) -> dict[str, Any]:
+def _plan(order: Order, runtime: Runtime, source: Any) -> dict[str, Any]:
     device = order.body["options"]["device"]
-    plan = gpupca.plan(source, **_fit_options(order, source) | workplace.plan_options(device))
+    plan = gpupca.plan(source, **_fit_options(order, source) | runtime.plan_options(device))
     return plan.to_dict() | ({"device": device} if ":" in device else {})
 
 

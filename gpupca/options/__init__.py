@@ -1,0 +1,1 @@
+"""The options of every interface, each defined and checked once."""

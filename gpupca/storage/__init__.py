@@ -1,0 +1,1 @@
+"""Files that gpupca makes: outputs that are whole or absent, model archives, temporary copies."""

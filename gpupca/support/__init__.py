@@ -1,0 +1,1 @@
+"""Array types, threads, memory, sizes and extras: what every layer uses, and none owns."""
