@@ -3,34 +3,17 @@
 Columns are standardised unless `scale=False`. Every result has `notes`, `tables()` and `to_dict()`.
 """
 
-from gpupca.analysis.adequacy import Adequacy
-from gpupca.analysis.clustering import Clusters, cluster
-from gpupca.analysis.correlation import Correlations, correlate
-from gpupca.analysis.interpretation import Interpretation, RowStatistics, Varimax, interpret
-from gpupca.analysis.monitoring import Check, Monitor, load_monitor, monitor
-from gpupca.analysis.ranking import Ranking, rank
-from gpupca.analysis.regression import Regression, load_regression, regress
-from gpupca.analysis.selection import Selection, select
+from importlib import import_module
 
-__all__ = [
-    "Adequacy",
-    "Check",
-    "Clusters",
-    "Correlations",
-    "Interpretation",
-    "Monitor",
-    "Ranking",
-    "Regression",
-    "RowStatistics",
-    "Selection",
-    "Varimax",
-    "cluster",
-    "correlate",
-    "interpret",
-    "load_monitor",
-    "load_regression",
-    "monitor",
-    "rank",
-    "regress",
-    "select",
-]
+import lazy_loader
+
+from gpupca.analysis.registry import METHODS, method_names
+
+_listed, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+
+def __getattr__(name: str) -> object:
+    """An analysis is found by its file. Only type checkers need it to be in __init__.pyi too."""
+    if name not in __all__ and name in method_names():
+        return getattr(import_module(f"{METHODS}.{name}"), name)
+    return _listed(name)

@@ -1,19 +1,22 @@
 """Reduction by correlation: graded pairs, redundant columns, and closeness to a target."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from gpupca.analysis.covariance import WIDEST_MATRIX, Summary, covariance_rows, summarise
-from gpupca.analysis.dataset import Dataset, open_dataset
-from gpupca.analysis.wording import DECIMALS, constant_notes, matrix_table, records
+from gpupca.analysis.opening import open_dataset
+from gpupca.analysis.registry import with_fit_options
+from gpupca.analysis.result import Result, Shown, Tables, records
+from gpupca.dataset import WIDEST_MATRIX, Dataset
 from gpupca.errors import InputError, MemoryBudgetError, OptionError
-from gpupca.outputs import Table
-from gpupca.sources import Source
+from gpupca.options.fit import FitOptions
+from gpupca.outputs import DECIMALS, Table, matrix_table
+from gpupca.summary import Summary
 from gpupca.support.arrays import Array, Floats, Positions
 
 GRADES = ("negligible", "low", "medium", "high")
@@ -31,7 +34,7 @@ class Redundant(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Correlations:
+class Correlations(Result):
     """Pearson's r. It is NaN for a constant column."""
 
     variables: tuple[str, ...]
@@ -47,7 +50,7 @@ class Correlations:
     dropped: tuple[Redundant, ...]
     threshold: float | None
     n_samples: float
-    notes: tuple[str, ...]
+    prints_pairs: bool = True
 
     def pairs(self) -> Table:
         """Pairs of variables with r and its grade, the strongest first; 100,000 at most."""
@@ -61,8 +64,13 @@ class Correlations:
         """How many of all the pairs have each grade."""
         return dict(zip(GRADES[::-1], self._pairs[-1][::-1].tolist(), strict=True))
 
-    def tables(self) -> dict[str, Table]:
-        tables = {}
+    def printout(self) -> Iterator[Shown]:
+        return self._titled(
+            *["Grades", "Pairs"] * self.prints_pairs, "Target", "Dropped", "Selected"
+        )
+
+    def _tables(self) -> Tables:
+        tables: Tables = {}
         if self.threshold is not None:
             tables["Selected"] = Table(["variable"], [self.selected])
             columns = list(zip(*self.dropped, strict=True)) or [(), (), ()]
@@ -82,8 +90,8 @@ class Correlations:
             tables["Matrix"] = matrix_table("variable", self.variables, self.variables, self.matrix)
         return tables
 
-    def to_dict(self) -> dict[str, Any]:
-        tables = self.tables()
+    def json_parts(self) -> dict[str, Any]:
+        tables = self._tables()
         result = {
             "n_samples": self.n_samples,
             "feature_names": list(self.variables),
@@ -129,8 +137,13 @@ def grades(values: Floats) -> Array:
     return names[np.where(np.isnan(values), len(GRADES), _levels(np.abs(values)))]
 
 
+@with_fit_options()
 def correlate(
-    data: Any, *, threshold: float | None = None, target: str | int | None = None, **options: Any
+    data: Any,
+    *,
+    threshold: float | None = None,
+    target: str | int | None = None,
+    **options: Unpack[FitOptions],
 ) -> Correlations:
     """The correlation matrix, in one read of the data.
 
@@ -142,17 +155,17 @@ def correlate(
             f"threshold={threshold!r} is not allowed. Give a size of correlation between 0 and 1, "
             "such as 0.9."
         )
-    dataset = open_dataset(data, None, options, fixed=("center", "whiten"), target=target)
-    variables, notes = dataset.variables, dataset.notes
+    dataset = open_dataset(data, None, options, target)
+    variables = dataset.variables
     matrix: Floats | None
-    with_target = None
-    if target is None:
-        summary = _whole_summary(dataset, dataset.source)
+    with_target = name = None
+    if dataset.target is None:
+        summary = _whole_summary(dataset)
         matrix, variance = _as_correlations(summary), summary.variance
     else:
-        source, place = dataset.with_target()
-        summary, whole, row = _with_target(dataset, source, place, threshold is not None)
-        others = np.delete(np.arange(source.n_columns), place)
+        (joint, place), name = dataset.with_target(), dataset.name_of(dataset.target)
+        summary, whole, row = _with_target(joint, place, name, threshold is not None)
+        others = np.delete(np.arange(joint.features.count), place)
         matrix = None if whole is None else whole[np.ix_(others, others)]
         with_target, variance = row[others], summary.variance[others]
     order = np.arange(len(variables)) if with_target is None else _strongest_first(with_target)
@@ -160,14 +173,14 @@ def correlate(
     constant = [
         Redundant(variables[place], None, np.nan) for place in np.flatnonzero(variance == 0)
     ]
-    notes += (*constant_notes(variables, variance), *dataset.missing_notes(summary.n_samples))
+    notes = dataset.notes_on(variance, summary.n_samples)
     live = int(np.count_nonzero(variance))
     if matrix is not None and live * (live - 1) // 2 > _MOST_PAIRS:
         notes += (f"The list of pairs has only the {_MOST_PAIRS:,} strongest.",)
     return Correlations(
         variables=variables,
         matrix=matrix,
-        target=dataset.target_name,
+        target=name,
         with_target=with_target,
         selected=tuple(variables[place] for place in kept),
         positions=dataset.positions[kept],
@@ -175,43 +188,44 @@ def correlate(
         threshold=None if threshold is None else float(threshold),
         n_samples=summary.n_samples,
         notes=notes,
+        input_paths=dataset.input_paths,
     )
 
 
-def _whole_summary(dataset: Dataset, source: Source) -> Summary:
+def _whole_summary(dataset: Dataset) -> Summary:
     try:
-        return summarise(dataset, source, full=True)
+        return dataset.summary()
     except MemoryBudgetError as error:
         raise MemoryBudgetError(
-            f"The correlation matrix of {source.n_columns:,} columns does not fit the memory "
+            f"The correlation matrix of {dataset.features.count:,} columns does not fit the memory "
             "budget. Raise memory=, choose fewer with columns=, or only order them by a target=."
         ) from error
 
 
 def _with_target(
-    dataset: Dataset, source: Source, place: int, needs_matrix: bool
+    joint: Dataset, place: int, name: str, needs_matrix: bool
 ) -> tuple[Summary, Floats | None, Floats]:
     """The summary, the whole matrix if it is needed or cheap, and the target's row of it."""
-    summary = None
-    if needs_matrix or source.n_columns <= WIDEST_MATRIX:
+    whole = None
+    if needs_matrix or joint.features.count <= WIDEST_MATRIX:
         with suppress(*(() if needs_matrix else (MemoryBudgetError,))):
-            summary = _whole_summary(dataset, source)
-    summary = summary or summarise(dataset, source, full=False)
-    if summary.variance[place] == 0:
+            whole = _whole_summary(joint)
+    summary = whole or joint.summary(scatter=False)
+    variance = summary.variance
+    if variance[place] == 0:
         raise InputError(
-            f"The target {dataset.target_name!r} is constant, so nothing is correlated with it. "
+            f"The target {name!r} is constant, so nothing is correlated with it. "
             "Choose another target."
         )
-    if summary.covariance is not None:
-        matrix = _as_correlations(summary)
+    if whole is not None:
+        matrix = _as_correlations(whole)
         return summary, matrix, matrix[place]
-    row = covariance_rows(dataset, source, summary)(np.array([place]))
-    return summary, None, _divided(row, summary.variance[[place]], summary.variance)[0]
+    read = joint.covariance_rows(summary.mean, variance, summary.fill, summary.n_samples)
+    return summary, None, _divided(read(np.array([place])), variance[[place]], variance)[0]
 
 
 def _as_correlations(summary: Summary) -> Floats:
-    assert summary.covariance is not None
-    matrix = _divided(summary.covariance.matrix, summary.variance, summary.variance)
+    matrix = _divided(summary.covariance(), summary.variance, summary.variance)
     np.fill_diagonal(matrix, np.where(summary.variance > 0, 1.0, np.nan))
     return matrix
 

@@ -11,9 +11,11 @@ from typing import NoReturn
 import click
 
 from gpupca import __version__
-from gpupca.cli.display import as_flags, harmless
+from gpupca.analysis.registry import describe, method_names
+from gpupca.cli.display import as_flags, flag_names
 from gpupca.cli.signals import Stopped, exit_at_once, stop_promptly
 from gpupca.errors import GpupcaError
+from gpupca.outputs.printing import harmless
 
 # The summaries stand here so that `gpupca --help` imports no command.
 COMMANDS = {
@@ -22,12 +24,6 @@ COMMANDS = {
     "reconstruct": "Turn scores back into rows in the original units.",
     "plan": "Say how a fit would run, without running it.",
     "info": "Describe a saved model or a data file.",
-    "interpret": "Say what the components mean.",
-    "rank": "Rank the rows by a composite score.",
-    "cluster": "Group the rows by their scores.",
-    "regress": "Regress a column on the components of the others.",
-    "select": "Choose the columns that stand for the rest.",
-    "monitor": "Flag rows that depart from normal data.",
     "report": "Write a page or a workbook of plots and tables.",
     "text": "Train and use a text classifier.",
     "serve": "Run the HTTP job service.",
@@ -37,17 +33,23 @@ COMMANDS = {
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS, *method_names()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name in COMMANDS:
+            command: click.Command = import_module(f"gpupca.cli.{cmd_name}").command
+            return command
+        if cmd_name not in method_names():
             return None
-        command: click.Command = import_module(f"gpupca.cli.{cmd_name}").command
-        return command
+        from gpupca.cli.analysis import make_command
+
+        return make_command(cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
+        with formatter.section("Analyses"):
+            formatter.write_dl([(name, describe(name).split("\n")[0]) for name in method_names()])
 
 
 @click.group(
@@ -96,16 +98,29 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("GPUPCA_TRACEBACK"):
             raise
-        return _fail(_explain(error), 1)
+        return _fail(_explain(error, sys.argv[1:] if arguments is None else arguments), 1)
     return status if isinstance(status, int) else 0
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception, arguments: Sequence[str]) -> str:
     if isinstance(error, GpupcaError):
-        return as_flags(str(error))
+        return as_flags(str(error), flag_names(_context_of(arguments)))
     if isinstance(error, MemoryError):
         return "Out of memory. Set a lower budget with --memory, or keep fewer components."
     return f"Unexpected {type(error).__name__}: {error}. Set GPUPCA_TRACEBACK=1 to see where."
+
+
+def _context_of(arguments: Sequence[str]) -> click.Context:
+    """Of the command that the arguments name. Its own is closed by the time an error arrives."""
+    context = click.Context(group)
+    for word in arguments:
+        parent = context.command
+        if not isinstance(parent, click.Group) or not (
+            command := parent.get_command(context, word)
+        ):
+            break
+        context = click.Context(command)
+    return context
 
 
 def _fail(message: str, status: int) -> int:

@@ -4,44 +4,44 @@ import json
 import math
 import re
 import sys
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from numbers import Integral, Real
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from gpupca.outputs import LongTable, Table
+from gpupca.outputs.printing import harmless, table_lines
+
 if TYPE_CHECKING:
     from gpupca.model import Model
 
-# Control characters move the cursor or recolour a terminal; the others reorder a line's text.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_BREAKS = re.compile("[\t\r\n\u2028\u2029]+")
-_WIDEST_CELL = 60
-
-_FLAGS = (
-    "n_components|center|scale|whiten|weights|missing|columns|solver|device|tol|memory|"
-    "random_state|key|id|exclude|na_values|header|sep|decimal|encoding|skip_rows|"
-    "text_column|label_column|n_features|max_terms|"
-    "n_clusters|n_variables|lower_is_better|target|threshold|folds|reference|false_alarm_rate"
+_MOST_ROWS = 50
+_MODEL_ATTRIBUTES = (
+    "n_samples n_features n_components feature_names explained_variance explained_variance_ratio "
+    "singular_values total_variance centered scaled whiten missing steps mean scale components"
 )
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _KEYWORD = re.compile(
-    rf"(?<!\w)(?:{_QUOTED})|\b(?P<name>{_FLAGS})=(?P<value>True|False|{_QUOTED}|\[[^\]]*\]|[-\d])?"
+    rf"(?<!\w)(?:{_QUOTED})|\b(?P<name>[a-z_]+)=(?P<value>True|False|{_QUOTED}|\[[^\]]*\]|[-\d])?"
 )
 
 
-def harmless(text: object) -> str:
-    """One line of plain text, whatever a user's file held."""
-    line = _BREAKS.sub(" ", str(text))
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], line)
+def flag_names(context: click.Context | None) -> set[str]:
+    """The library's options, and those of the command that is running."""
+    from gpupca.options.fit import Options
+    from gpupca.options.reading import ReadOptions
+
+    shared = {field.name for field in (*fields(Options), *fields(ReadOptions))}
+    own = set() if context is None else {str(option.name) for option in context.command.params}
+    return (shared | own) - {"client", "progress", "storage_options", "policy"}
 
 
-def as_flags(message: str) -> str:
+def as_flags(message: str, names: Collection[str]) -> str:
     """Spell the keywords in a message of the library as flags: missing='drop', --missing 'drop'."""
 
     def respell(match: re.Match[str]) -> str:
-        if match["name"] is None:
+        if match["name"] not in names:
             return match[0]
         name, value = match["name"].replace("_", "-"), match["value"] or ""
         if value in ("True", "False"):
@@ -60,62 +60,60 @@ def echo(text: object = "") -> None:
 
 def note(*texts: str) -> None:
     """Print a line for each on stderr, which keeps stdout clean for `--json`."""
+    names = flag_names(click.get_current_context(silent=True)) if texts else ()
     for text in texts:
-        click.echo(f"Note: {harmless(as_flags(text))}", err=True)
+        click.echo(f"Note: {harmless(as_flags(text, names))}", err=True)
 
 
 def print_json(result: Mapping[str, Any]) -> None:
-    """Print one object. NumPy values become plain ones; NaN and infinity become null."""
-    click.echo(json.dumps(_plain(result), allow_nan=False))
+    """Print one object. An iterator of lists is printed as one list, without gathering it."""
+    sys.stdout.writelines(_json_pieces(result))
+    click.echo()
 
 
 def print_table(
-    columns: Mapping[str, Iterable[Any]],
+    table: Table | LongTable | Mapping[str, Any],
     *,
     title: str | None = None,
     formats: Mapping[str, str] | None = None,
-    limit: int | None = 50,
+    most_rows: int | None = _MOST_ROWS,
+    most_columns: int | None = None,
 ) -> None:
-    """Print named columns of equal length, numbers to the right and text to the left.
-
-    `formats` gives a column's format specification, such as ".2%". Of a table longer than `limit`,
-    the first and last rows are shown.
-    """
-    laid_out = []
-    hidden = 0
-    for name, column in columns.items():
-        values: Any = column if hasattr(column, "shape") else list(column)
-        hidden = max(0, len(values) - limit) if limit else 0
-        first = (len(values) - hidden) * 4 // 5
-        shown = [*values[:first], *values[first + hidden :]]
-        cells = [_cell(value, (formats or {}).get(name)) for value in shown]
-        if hidden:
-            cells.insert(first, "...")
-        numeric = all(isinstance(value, Real) or value is None for value in shown)
-        laid_out.append(_align([_cell(name, None), *cells], right=numeric))
-    if title is not None:
-        echo(title)
-    for row in zip(*laid_out, strict=True):
-        echo("  ".join(row).rstrip())
-    if hidden:
-        echo(f"({hidden:,} more rows are not shown)")
+    """Print a table, or named columns with these Excel `formats`."""
+    if isinstance(table, Mapping):
+        table = Table(list(table), [list(column) for column in table.values()], formats or {})
+    for line in [*filter(None, [title]), *table_lines(table, most_rows, most_columns)]:
+        echo(line)
 
 
-def print_variances(model: "Model") -> None:
-    """The variance table: each component's variance, share and cumulative share."""
-    shares = model.explained_variance_ratio
-    print_table(
-        {
-            "component": model.component_names,
-            "variance": model.explained_variance,
-            "share": shares,
-            "cumulative": shares.cumsum(),
-        },
-        formats={"share": ".2%", "cumulative": ".2%"},
-    )
+def print_model(model: "Model", as_json: bool) -> None:
+    note(*model.diagnostics.notes)
+    if as_json:
+        attributes = {name: getattr(model, name) for name in _MODEL_ATTRIBUTES.split()}
+        print_json(attributes | {"diagnostics": asdict(model.diagnostics)})
+        return
+    for line in model.lines(_MOST_ROWS):
+        echo(line)
+
+
+def _json_pieces(value: Any) -> Iterator[str]:
+    if isinstance(value, Iterator):
+        yield "["
+        for index, items in enumerate(filter(len, value)):
+            yield ", " * bool(index) + json.dumps(_plain(items), allow_nan=False)[1:-1]
+        yield "]"
+    elif isinstance(value, Mapping):
+        yield "{"
+        for index, (key, item) in enumerate(value.items()):
+            yield f"{', ' * bool(index)}{json.dumps(str(key))}: "
+            yield from _json_pieces(item)
+        yield "}"
+    else:
+        yield json.dumps(_plain(value), allow_nan=False)
 
 
 def _plain(value: Any) -> Any:
+    """NumPy values become plain ones; NaN and infinity become None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Mapping):
@@ -125,28 +123,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int) else str(value)
-
-
-def _cell(value: Any, specification: str | None) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, Real) and not isinstance(value, bool):
-        return format(value, specification or ("d" if isinstance(value, Integral) else ".6g"))
-    text = harmless(value)
-    return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
-
-
-def _align(cells: Sequence[str], right: bool) -> list[str]:
-    widths = [_width(cell) for cell in cells]
-    widest = max(widths)
-    gaps = [" " * (widest - width) for width in widths]
-    return [gap + cell if right else cell + gap for cell, gap in zip(cells, gaps, strict=True)]
-
-
-def _width(text: str) -> int:
-    """Terminal cells: two for a Chinese character, none for a combining accent."""
-    return sum(
-        1 + (unicodedata.east_asian_width(character) in "WF")
-        for character in text
-        if unicodedata.category(character) not in ("Mn", "Me", "Cf")
-    )

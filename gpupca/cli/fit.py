@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 import gpupca
-from gpupca.cli.display import note
+from gpupca.cli.display import note, print_model
 from gpupca.cli.options import (
     Fitting,
     Reading,
@@ -14,10 +14,9 @@ from gpupca.cli.options import (
     json_option,
     output_option,
     read_options,
-    run_options_of,
 )
 from gpupca.cli.saving import check_distinct, write_each
-from gpupca.cli.summary import print_model
+from gpupca.options.fit import run_options_of
 from gpupca.outputs import ROW_FORMATS, check_output
 from gpupca.storage.atomic import check_target
 
@@ -57,7 +56,6 @@ def command(
         check_output(scores, source.paths)
     keywords = fitting.keywords(source)
     model = gpupca.fit(source, **keywords)
-    note(*model.diagnostics.notes)
     if source.rows_known and not keywords["weights"] and model.n_samples < source.n_rows:
         note(f"Left out {source.n_rows - model.n_samples:,} row(s) with a missing value.")
     run = run_options_of(keywords)

@@ -7,9 +7,8 @@ from typing import Any
 import click
 
 import gpupca
-from gpupca.cli.display import echo, note, print_json, print_table
+from gpupca.cli.display import echo, note, print_json, print_model, print_table
 from gpupca.cli.options import Reading, data_argument, json_option, read_options
-from gpupca.cli.summary import print_model
 
 
 @click.command("info")
@@ -38,9 +37,11 @@ def _is_model(path: str) -> bool:
 
 
 def _describe_data(source: Any, as_json: bool) -> None:
-    usual = source.usual_columns()
+    from gpupca.dataset import usual_choice
+
+    usual, reasons = usual_choice(source)
     used = range(source.n_columns) if usual is None else usual.tolist()
-    names, notes = source.names, [*source.notes, *source.usual_notes]
+    names, notes = source.names, [*source.notes, *reasons]
     note(*notes)
     if as_json:
         print_json(

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, TypeAlias, get_args
@@ -48,6 +48,7 @@ _FIT_SETTINGS: dict[str, dict[str, Any]] = {
     "weights": {"metavar": "COLUMN", "help": "The column that says how often each row counts."},
     "missing": {"type": click.Choice(get_args(Missing))},
     "columns": _COLUMNS,
+    "steps": {"multiple": True, "metavar": "A,B,..."},
     "solver": {"type": click.Choice(get_args(Solver))},
     "device": {"metavar": "NAME"},
     "tol": {"type": float},
@@ -120,6 +121,8 @@ class Fitting:
         given, names = dict(self.given), getattr(source, "names", None)
         if "columns" in given:
             given["columns"] = column_list(given["columns"], names) or None
+        if "steps" in given:
+            given["steps"] = [step for item in given["steps"] for step in item.split(",")]
         context = click.get_current_context()
         scheduler, all_gpus = given.pop("scheduler", None), given.pop("all_gpus", False)
         if all_gpus and (scheduler or given["device"] not in ("auto", "cuda")):
@@ -147,11 +150,6 @@ json_option: Decorator = click.option(
 def together(*decorators: Decorator) -> Decorator:
     """One decorator for several, as if they were written above each other in this order."""
     return lambda command: functools.reduce(lambda f, add: add(f), reversed(decorators), command)
-
-
-def run_options_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """Those keywords of a fit that also govern applying its result."""
-    return {name: keywords[name] for name in ("memory", "client", "progress") if name in keywords}
 
 
 def output_option(description: str, *, required: bool = False) -> Decorator:

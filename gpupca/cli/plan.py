@@ -21,10 +21,13 @@ from gpupca.cli.options import (
 @read_options()
 def command(data: tuple[str, ...], as_json: bool, fitting: Fitting, reading: Reading) -> None:
     """Say how `gpupca fit` would run with the same arguments: solver, device, passes, memory."""
+    from gpupca.dataset import Dataset
+
     source = reading.open(data)
     keywords = fitting.keywords(source)
-    plan = gpupca.plan(source, **keywords)
-    note(*source.notes, *(() if keywords["columns"] else source.usual_notes))
+    dataset = Dataset.open(source, gpupca.Options(**keywords))
+    plan = dataset.plan()
+    note(*dataset.notes)
     if not source.rows_known:
         note("The number of rows is estimated from the size of the data.")
     if as_json:

@@ -18,7 +18,7 @@ from gpupca.cli.options import (
     read_options,
     together,
 )
-from gpupca.outputs import TABLE_FORMATS, Table, check_output, write_tables
+from gpupca.outputs import DECIMALS, TABLE_FORMATS, Table, check_output, write_tables
 from gpupca.storage.atomic import check_target
 from gpupca.text.settings import METHODS, WEIGHTINGS, Settings
 
@@ -201,7 +201,7 @@ def predict(
     if as_json:
         print_json(table)
     elif output is None:
-        print_table(table, formats={"margin": ".3f"}, limit=None)
+        print_table(table, formats={"margin": "0.000"}, most_rows=None)
     else:
         names, sizes = zip(*Counter(predicted.tolist()).most_common(), strict=True)
         print_table({"predicted": names, "documents": sizes})
@@ -243,7 +243,7 @@ def evaluate(
         f"{len(documents.texts):,} documents"
     )
     echo()
-    print_table(classes, formats=dict.fromkeys(shares, _SHARE), limit=None)
+    print_table(classes, formats=dict.fromkeys(shares, DECIMALS), most_rows=None)
     if len(names) > _WIDEST_MATRIX:
         return note("The confusion matrix is too wide to print. Write it to a file with -o.")
     echo()
@@ -297,7 +297,7 @@ def compare(
         table | {"method": [METHODS[method] for method in methods]},
         title=f"Trained on {len(training.texts):,} documents, tested on {len(testing.texts):,}. "
         "Times are of training, segmentation aside.",
-        formats={"accuracy": _SHARE, "seconds": ".2f"},
+        formats={"accuracy": DECIMALS, "seconds": "0.00"},
     )
 
 

@@ -71,7 +71,7 @@ def _decide(source: Source, options: Options) -> tuple[Source, Plan, bool]:
 
 def _direct_or_copy(source: Source, options: Options) -> tuple[Plan, bool]:
     """The plan, and whether it is for a copy. A copy can also be read by columns."""
-    if source.in_memory or (source.sliceable and not source.costly):
+    if source.sliceable and (source.in_memory or not source.costly):
         return make_plan(source, options), False
     if options.solver == "gram":
         return _only_by_copy(source, options), True

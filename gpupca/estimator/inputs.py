@@ -7,23 +7,20 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, validate_data
 
-from gpupca.engine.passes.prepare import less
-from gpupca.engine.solvers.large_integers import LARGE
+from gpupca.dataset import Dataset
 from gpupca.errors import InputError
-from gpupca.sources import Block, Source
+from gpupca.options.fit import Options
 from gpupca.support.arrays import (
     FLOAT32,
     FLOAT64,
+    LARGE_INTEGER,
     Array,
     DType,
-    Floats,
     is_instance,
     is_sparse,
-    to_dense,
-    to_host,
 )
 
-_BLOCK_VALUES = 1 << 17
+_FIX = "Put an imputer before PCA, or use gpupca.fit with missing='drop' or missing='mean'"
 
 
 def features(estimator: Any, data: Any, reset: bool, least_rows: int = 1) -> Array:
@@ -82,7 +79,7 @@ def _would_round(frame: Any, dtypes: set[Any]) -> bool:
     wide = [dtype for dtype in dtypes if dtype.kind in "iu" and dtype.itemsize == 8]
     if not wide or len(dtypes) == 1 or any(dtype.kind not in "iuf" for dtype in dtypes):
         return False
-    return bool(np.abs(frame.select_dtypes(wide).to_numpy(FLOAT64)).max(initial=0) >= LARGE)
+    return bool(np.abs(frame.select_dtypes(wide).to_numpy(FLOAT64)).max(initial=0) >= LARGE_INTEGER)
 
 
 def result_dtype(values: Array) -> DType:
@@ -90,29 +87,14 @@ def result_dtype(values: Array) -> DType:
     return FLOAT32 if values.dtype == FLOAT32 else FLOAT64
 
 
-def dense_blocks(source: Source, origin: Floats, least_rows: int = 1) -> Iterator[Block]:
-    """The rows less `origin`, in order, as finite float64 copies that the caller may overwrite."""
-    length = max(least_rows, _BLOCK_VALUES // source.n_columns)
-    start = 0
-    for part in source.split(1):
-        for block in part.blocks(length):
-            stored = to_dense(block.values)
-            values = less(to_host(stored), origin)
-            if not np.isfinite(values).all():
-                row, column = np.argwhere(~np.isfinite(values))[0]
-                kind = "NaN" if np.isnan(values[row, column]) else "infinity"
-                raise InputError(
-                    f"X contains {kind} at row {start + row}, column {column}. Put an imputer "
-                    "before PCA, or use gpupca.fit with missing='drop' or missing='mean'."
-                ) from None
-            yield Block(values, start, block.weights)
-            start += len(values)
-
-
-def check_finite(source: Source) -> None:
+@contextmanager
+def explained(values: Array, weights: Any = None) -> Iterator[None]:
     """Refuse a missing value with advice that suits the estimator, which has no `missing=`."""
-    for _ in dense_blocks(source, np.zeros(source.n_columns)):
-        pass
+    try:
+        yield
+    except InputError:
+        Dataset.open(values, Options(weights=weights)).refuse_missing(_FIX)
+        raise
 
 
 @contextmanager

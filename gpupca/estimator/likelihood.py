@@ -1,20 +1,22 @@
 """Probabilistic PCA (Tipping and Bishop, 1999): kept components plus noise of one variance."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from gpupca.estimator.inputs import dense_blocks
-from gpupca.sources import Source
-from gpupca.support.arrays import FLOAT64, Floats, epsilon
+from gpupca.dataset import Dataset
+from gpupca.model import Recipe, Splitter
+from gpupca.sources import Block
+from gpupca.support.arrays import FLOAT64, Array, Floats, epsilon
 
 _LOG_2PI = math.log(2 * math.pi)
 
 
 class Gaussian(NamedTuple):
-    mean: Floats
+    recipe: Recipe
     components: Floats
     variances: Floats
     """Along each component."""
@@ -28,24 +30,20 @@ class Gaussian(NamedTuple):
         variances, noise = self._positive()
         return self._matrix(1 / variances, 0.0 if self._is_complete else 1 / noise)
 
-    def log_density(self, source: Source) -> Floats:
+    def log_density(self, values: Array) -> Floats:
         """Of each row. No d x d matrix is formed."""
         variances, noise = self._positive()
         count, width = self.components.shape
-        distances = []
-        for centred, *_ in dense_blocks(source, self.mean, least_rows=64):
-            scores = centred @ self.components.T
-            distance = np.square(scores) @ (1 / variances)
-            if not self._is_complete:
-                centred -= scores @ self.components
-                distance += np.einsum("ij,ij->i", centred, centred) / noise
-            distances.append(distance)
+        rows = Dataset.matching(self.recipe.features, values)
+        work = partial(_distances, 1 / variances, 0.0 if self._is_complete else 1 / noise)
+        blocks = rows.split("likelihood", self.recipe, self.components, work, in_float64=True)
+        distances = [block.values for block in blocks]
         log_determinant = np.log(variances).sum() + (width - count) * math.log(noise)
         return np.asarray(-0.5 * (np.concatenate(distances) + log_determinant + width * _LOG_2PI))
 
     @property
     def _is_complete(self) -> bool:
-        return len(self.components) == len(self.mean)
+        return len(self.components) == len(self.recipe.mean)
 
     def _positive(self) -> tuple[Floats, float]:
         """A flat direction has no density, so it is given the variance of rounding."""
@@ -58,6 +56,11 @@ class Gaussian(NamedTuple):
         matrix: Floats = (self.components.T * (along - elsewhere)) @ self.components
         matrix[np.diag_indices_from(matrix)] += elsewhere
         return matrix
+
+
+def _distances(along: Floats, elsewhere: float, split: Splitter, block: Block) -> Floats:
+    scores, residual = split(block.values)
+    return np.asarray(np.square(scores) @ along + residual * elsewhere)
 
 
 def most_likely_count(spectrum: Floats, n_samples: float) -> int:

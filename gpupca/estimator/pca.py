@@ -9,15 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from gpupca.dataset import Dataset, fit_with_remainder
 from gpupca.errors import InputError, OptionError
-from gpupca.estimator.inputs import check_finite, features, is_empty, matrix, result_dtype
+from gpupca.estimator.inputs import explained, features, is_empty, matrix, result_dtype
 from gpupca.estimator.likelihood import Gaussian, most_likely_count
-from gpupca.estimator.noise import fit_with_noise
 from gpupca.estimator.parameters import check_parameters, fit_options, tolerance
-from gpupca.estimator.summary import Summary, component_count
 from gpupca.model import Model
 from gpupca.options.fit import Options, is_whole
-from gpupca.sources import Source, as_source, choose
+from gpupca.summary import RootSummary, component_count
 from gpupca.support.arrays import FLOAT64, Array, DType, to_host
 
 # Up to this many values, finding every component takes no longer than finding a few.
@@ -61,7 +60,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     _dtype: DType
     _handed_out: dict[str, Array]
     """Each array attribute that has been read, as it was then."""
-    _past: Summary | None
+    _inputs: tuple[str, ...]
+    """The files behind the batches, which `model_.save` will not replace."""
+    _past: RootSummary | None
     """What `partial_fit` builds on; None after a fit that left variance out."""
 
     def __init__(
@@ -109,20 +110,23 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         width = values.shape[1]
         if is_whole(self.n_components) and self._least_rows(width) > width:
             raise self._too_few(f"n_features={width}")
-        past = Summary.empty(width) if first else self._past
+        past = RootSummary.empty(width) if first else self._past
         if past is None:
             raise OptionError(
                 f"partial_fit cannot continue exactly from a fit that found only "
                 f"{self.n_components_} components. Start a new PCA, and give the first batch to "
                 "partial_fit too."
             )
-        summary = past.extended(_weighted(values, sample_weight), tolerance(self))
+        batch = Dataset.open(values, Options(weights=sample_weight))
+        with explained(values, sample_weight):
+            summary = past.extended(batch.source, tolerance(self))
         dtype = result_dtype(values)
         self._dtype = dtype if first else np.promote_types(dtype, self._dtype)
         self._past = summary
+        self._inputs = tuple(dict.fromkeys([*(() if first else self._inputs), *batch.input_paths]))
         whole = summary.model()
         if whole is not None and whole.n_components >= self._least_rows(width):
-            self._adopt(whole, summary.rows)
+            self._adopt(replace(whole, input_paths=self._inputs), summary.rows)
         else:
             self._forget_model()
         return self
@@ -143,7 +147,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """The log-likelihood of each row under probabilistic PCA."""
         gaussian = self._gaussian()
         values = features(self, X, reset=False)
-        return self._cast(gaussian.log_density(as_source(values)), values)
+        return self._mapped(gaussian.log_density, values)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows."""
@@ -195,7 +199,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self._forget_model()
         self.__dict__.pop("_past", None)
         values = features(self, data, reset=True)
-        source = _weighted(values, weights)
+        dataset = Dataset.open(values, Options(weights=weights, **fit_options(self, values.shape)))
+        source = dataset.source
         rows, width = source.n_rows, source.n_columns
         weight = float(rows)
         if weights is not None:
@@ -212,24 +217,17 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         whole = self.n_components in (None, "mle") or rows * width <= _SMALL_INPUT
         # The engine gives no more components than rows, whatever their weights.
         beyond_rows = (most if whole else least) > rows
-        past = None
-        if beyond_rows:
-            past = Summary.empty(width).extended(source, tolerance(self))
-        model = None if past is None else past.model()
-        if model is None:
-            wanted: Any = None if whole else self.n_components or 1
-            options = fit_options(self, (source.n_rows, width))
-            try:
-                model, moments, complete = fit_with_noise(
-                    values, Options(wanted, weights=weights, **options)
-                )
-            except InputError:
-                check_finite(source)
-                raise
-            past = Summary.of(model, moments) if complete else None
-        self._past = past
+        with explained(values, weights):
+            past = None
+            if beyond_rows:
+                past = RootSummary.empty(width).extended(source, tolerance(self))
+            model = None if past is None else past.model()
+            if model is None:
+                wanted: Any = None if whole else self.n_components or 1
+                model, past = fit_with_remainder(dataset.with_options(n_components=wanted))
+        self._past, self._inputs = past, dataset.input_paths
         self._dtype = result_dtype(values)
-        self._adopt(model, rows)
+        self._adopt(replace(model, input_paths=self._inputs), rows)
         return values
 
     def _least_rows(self, width: int) -> int:
@@ -267,14 +265,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.n_components_, self.n_samples_ = count, found.n_samples
         self._handed_out = {}
         # A model has at least one component, though scikit-learn allows none.
-        kept, names = max(1, count), vars(self).get("feature_names_in_")
-        self.model_ = replace(
-            found,
-            components=found.components[:kept],
-            explained_variance=variances[:kept],
-            feature_names=None if names is None else tuple(names),
-            whiten=bool(self.whiten),
-        )
+        names, kept = vars(self).get("feature_names_in_"), found.truncated(max(1, count))
+        kept = kept if names is None else kept.with_features(names=tuple(names))
+        self.model_ = replace(kept, whiten=bool(self.whiten))
 
     def _forget_model(self) -> None:
         for name in (*_EDITABLE, "explained_variance_ratio", "singular_values", "model"):
@@ -307,6 +300,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             count = len(arrays.get("components", self.model_.components))
             variances = arrays.get("explained_variance", self.model_.explained_variance)
             arrays["explained_variance"] = variances[:count]
+            arrays["recipe"] = replace(
+                self.model_.recipe, mean=arrays.pop("mean", self.model_.mean)
+            )
             self.model_ = replace(self.model_, whiten=bool(self.whiten), **arrays)
             self._handed_out = self._handed_out | edits
         return self.model_
@@ -316,7 +312,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         model, count = self._edited_model(), self._n_features_out
         variances = model.explained_variance[:count]
         return Gaussian(
-            model.mean, model.components[:count], variances, float(self.noise_variance_)
+            model.recipe, model.components[:count], variances, float(self.noise_variance_)
         )
 
     def _scores(self, values: Array) -> Any:
@@ -324,17 +320,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         return scores if self.n_components_ else scores[:, :0]
 
     def _mapped(self, mapping: Callable[[Array], Array], values: Array) -> Any:
-        try:
+        with explained(values):
             return self._cast(mapping(values), values)
-        except InputError:
-            check_finite(as_source(values))
-            raise
 
     def _cast(self, result: Array, values: Array) -> Any:
         dtype = self._dtype if result_dtype(values) == self._dtype else FLOAT64
         return result if result.dtype == dtype else result.astype(dtype)
-
-
-def _weighted(values: Array, weights: Any) -> Source:
-    source = as_source(values)
-    return source if weights is None else choose(source, None, weights).source

@@ -3,23 +3,26 @@
 import math
 import os
 from collections.abc import Generator, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
 import numpy as np
 
-from gpupca.engine.passes.projection import Then
-from gpupca.model.transform import Mapper, Out, RunOptions
-from gpupca.options.fit import Missing
+from gpupca.model.recipe import NEWEST_VERSION, Features, Recipe
+from gpupca.model.transform import Out, Transformer
+from gpupca.options.fit import Missing, RunOptions
+from gpupca.outputs import Table
+from gpupca.outputs.printing import table_lines
+from gpupca.outputs.tables import variance_table
 from gpupca.sources import Block, Source, as_source
-from gpupca.storage.archive import read_archive, write_archive
+from gpupca.storage.archive import read_archive, stored_floats, write_archive
 from gpupca.support.arrays import Array, Floats
+from gpupca.support.wording import component_names
 
 FORMAT = "gpupca model"
-FORMAT_VERSION = 1
 
-_TABLE_ROWS = 20
+_TABLE_ROWS = 15
 
 
 @dataclass(frozen=True)
@@ -51,26 +54,14 @@ class Model:
     components: Floats
     """k x d, orthonormal rows, in order of falling variance."""
     explained_variance: Floats
-    mean: Floats
-    """What is subtracted from each column; zeros with `center=False`."""
-    scale: Floats
-    """What each column is divided by; ones with `scale=False`, and for constant columns."""
-    column_variance: Floats
-    """Of each column about `mean`, before scaling."""
-    fill: Floats | None
-    """What replaces a missing value with `missing="mean"`."""
     total_variance: float
     """Of all the columns, after scaling."""
     n_samples: int | float
     """The rows used, or the sum of their weights."""
-    feature_names: tuple[str, ...] | None
+    recipe: Recipe
     centered: bool
     scaled: bool
     whiten: bool
-    missing: Missing
-    columns: tuple[int, ...] | None
-    """Where the features were among the input's columns, if they were chosen."""
-    n_input_columns: int
     diagnostics: Diagnostics
     input_paths: tuple[str, ...] = ()
     """The files that were fitted, which `save` will not replace. They are not saved."""
@@ -78,6 +69,47 @@ class Model:
     def __post_init__(self) -> None:
         for array in self._arrays().values():
             array.flags.writeable = False
+
+    @property
+    def mean(self) -> Floats:
+        """What is subtracted from each column; zeros with `center=False`."""
+        return self.recipe.mean
+
+    @property
+    def scale(self) -> Floats:
+        """What each column is divided by; ones with `scale=False`, and for constant columns."""
+        return self.recipe.scale
+
+    @property
+    def column_variance(self) -> Floats:
+        """Of each column about `mean`, before scaling."""
+        return self.recipe.variance
+
+    @property
+    def fill(self) -> Floats | None:
+        """What replaces a missing value with `missing="mean"`."""
+        return self.recipe.fill
+
+    @property
+    def missing(self) -> Missing:
+        return self.recipe.missing
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        return self.recipe.features.names
+
+    @property
+    def columns(self) -> tuple[int, ...] | None:
+        """Where the features were among the input's columns, if they were chosen."""
+        return self.recipe.features.positions
+
+    @property
+    def n_input_columns(self) -> int:
+        return self.recipe.features.n_input_columns
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        return self.recipe.features.steps
 
     @property
     def n_components(self) -> int:
@@ -89,7 +121,7 @@ class Model:
 
     @property
     def component_names(self) -> tuple[str, ...]:
-        return tuple(f"PC{number}" for number in range(1, self.n_components + 1))
+        return component_names(self.n_components)
 
     @property
     def explained_variance_ratio(self) -> Floats:
@@ -107,103 +139,102 @@ class Model:
         the scores and row ids are streamed to that file, and its path is returned.
         `memory`, `client` and `progress` are as for `fit`.
         """
-        return self._mapper.transform(data, out, **run)
+        return self.transformer.transform(data, out, **run)
 
     def inverse_transform(self, scores: Any, *, out: Out = None, **run: Unpack[RunOptions]) -> Any:
         """The rows that `scores` stand for, in the original units. Options as for `transform`."""
-        return self._mapper.inverse_transform(scores, out, **run)
+        return self.transformer.inverse_transform(scores, out, **run)
 
-    def transform_blocks(
-        self, data: Any, *, then: Then | None = None, **run: Unpack[RunOptions]
-    ) -> Generator[Block]:
-        """The scores in row order, a block at a time, with `.values`, `.start` and `.ids`.
-
-        `then(rows, scores)` runs beside the reading, and its result replaces the scores.
-        """
-        return self._mapper.blocks(data, then, **run)
+    def transform_blocks(self, data: Any, **run: Unpack[RunOptions]) -> Generator[Block]:
+        """The scores in row order, a block at a time, with `.values`, `.start` and `.ids`."""
+        return self.transformer.blocks(data, **run)
 
     def features(self, data: Any) -> Source:
         """The columns of `data` that the model uses, in its order. Nothing is read yet."""
-        return self._mapper.features(as_source(data))
+        return self.recipe.features.columns_of(as_source(data))
+
+    def truncated(self, count: int) -> "Model":
+        """The same model with its first `count` components."""
+        if count >= self.n_components:
+            return self
+        # A view would keep the other components alive.
+        components, variances = self.components[:count].copy(), self.explained_variance[:count]
+        return replace(self, components=components, explained_variance=variances)
+
+    def with_features(self, **changes: Any) -> "Model":
+        """The same model with other `Features`, such as `names`."""
+        features = replace(self.recipe.features, **changes)
+        return replace(self, recipe=replace(self.recipe, features=features))
+
+    def variance_table(self) -> Table:
+        return variance_table(self.explained_variance, self.total_variance)
+
+    def lines(self, most_rows: int = _TABLE_ROWS) -> list[str]:
+        """The model as it is printed, without the notes."""
+        how = self.diagnostics
+        return [
+            f"PCA of {self.n_samples:,.15g} rows x {self.n_features:,} "
+            f"{'scaled ' * self.scaled}columns{', after ' * bool(self.steps)}"
+            + ", ".join(self.steps),
+            *table_lines(self.variance_table(), most_rows),
+            f"{how.solver} solver on {how.device}, {how.passes} pass{'es' * (how.passes != 1)}, "
+            f"{how.seconds:.2g} s, estimated error {how.error:.0e}",
+        ]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to exactly `path`, whole or not at all. `gpupca.load` reads it."""
-        write_archive(path, FORMAT, FORMAT_VERSION, *self.to_parts(), self.input_paths)
+        version = self.recipe.features.version
+        write_archive(path, FORMAT, version, *self.to_parts(), self.input_paths)
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, Floats]]:
         """The model as JSON-ready values and plain arrays, to store inside another file."""
-        arrays = self._arrays()
-        left_out = {*arrays, "fill", "input_paths"}
-        names = [field.name for field in fields(self) if field.name not in left_out]
-        header = {name: getattr(self, name) for name in names}
-        return header | {"diagnostics": asdict(self.diagnostics)}, arrays
+        names = ("total_variance", "n_samples", "centered", "scaled", "whiten", "missing")
+        header = {name: getattr(self, name) for name in names} | self.recipe.features.to_header()
+        return header | {"diagnostics": asdict(self.diagnostics)}, self._arrays()
 
     @classmethod
-    def from_parts(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> "Model":
+    def from_parts(
+        cls,
+        header: Mapping[str, Any],
+        arrays: Mapping[str, Array],
+        input_paths: tuple[str, ...] = (),
+    ) -> "Model":
         """Undo `to_parts`. Raises KeyError, TypeError or ValueError if the parts do not fit."""
-        components = _checked(arrays, "components", None)
+        components = stored_floats(arrays, "components", None, None)
         count, width = components.shape
-        names, columns = header["feature_names"], header["columns"]
+        recipe = Recipe(
+            Features.from_header(header, width),
+            header["missing"],
+            stored_floats(arrays, "fill", width) if header["missing"] == "mean" else None,
+            *(stored_floats(arrays, name, width) for name in ("mean", "scale", "column_variance")),
+        )
+        recipe.check()
         model = cls(
             components=components,
-            explained_variance=_checked(arrays, "explained_variance", count),
-            mean=_checked(arrays, "mean", width),
-            scale=_checked(arrays, "scale", width),
-            column_variance=_checked(arrays, "column_variance", width),
-            fill=_checked(arrays, "fill", width) if header["missing"] == "mean" else None,
+            explained_variance=stored_floats(arrays, "explained_variance", count),
             total_variance=float(header["total_variance"]),
             n_samples=header["n_samples"],
-            feature_names=None if names is None else tuple(map(str, names)),
+            recipe=recipe,
             centered=bool(header["centered"]),
             scaled=bool(header["scaled"]),
             whiten=bool(header["whiten"]),
-            missing=header["missing"],
-            columns=None if columns is None else tuple(map(int, columns)),
-            n_input_columns=int(header["n_input_columns"]),
             diagnostics=Diagnostics(**header["diagnostics"]),
+            input_paths=input_paths,
         )
-        lists_fit = all(items is None or len(items) == width for items in (names, columns))
-        signs_fit = (
-            model.scale.min()
-            > 0
-            <= min(model.explained_variance.min(), model.column_variance.min())
-        )
-        if not (
-            lists_fit and signs_fit and model.n_samples > 1 and model.missing in get_args(Missing)
-        ):
+        if not (model.explained_variance.min() >= 0 and model.n_samples > 1):
             raise ValueError("its parts contradict each other")
         return model
 
     def __repr__(self) -> str:
-        ratios = self.explained_variance_ratio
-        rows = [
-            f"{name:<9} {variance:>13.6g} {ratio:>8.2%} {cumulative:>11.2%}"
-            for name, variance, ratio, cumulative in zip(
-                self.component_names, self.explained_variance, ratios, ratios.cumsum(), strict=True
-            )
-        ]
-        if len(rows) > _TABLE_ROWS:
-            rows[_TABLE_ROWS - 3 : -2] = ["..."]
-        how = self.diagnostics
-        return "\n".join(
-            [
-                f"PCA of {self.n_samples:,.15g} rows x {self.n_features:,} "
-                f"{'scaled ' * self.scaled}columns",
-                f"{'component':<9} {'variance':>13} {'share':>8} {'cumulative':>11}",
-                *rows,
-                f"{how.solver} solver on {how.device}, "
-                f"{how.passes} pass{'es' * (how.passes != 1)}, "
-                f"{how.seconds:.2g} s, estimated error {how.error:.0e}",
-                *how.notes,
-            ]
-        )
+        return "\n".join([*self.lines(), *self.diagnostics.notes])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model.from_parts, self.to_parts()
+        return Model.from_parts, (*self.to_parts(), self.input_paths)
 
     @cached_property
-    def _mapper(self) -> Mapper:
-        return Mapper(self)
+    def transformer(self) -> Transformer:
+        units = np.sqrt(self.explained_variance) if self.whiten else np.ones(self.n_components)
+        return Transformer(self.recipe, self.components, units)
 
     def _arrays(self) -> dict[str, Floats]:
         names = ("components", "explained_variance", "mean", "scale", "column_variance", "fill")
@@ -211,13 +242,5 @@ class Model:
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:
-    with read_archive(path, FORMAT, FORMAT_VERSION) as (header, arrays):
+    with read_archive(path, FORMAT, NEWEST_VERSION) as (header, arrays):
         return Model.from_parts(header, arrays)
-
-
-def _checked(arrays: Mapping[str, Array], name: str, length: int | None) -> Floats:
-    array: Floats = np.asarray(arrays[name]).astype(np.float64, casting="equiv", copy=False)
-    fits = array.ndim == 2 if length is None else array.shape == (length,)
-    if not (fits and array.size and np.isfinite(array).all()):
-        raise ValueError(f"{name} has the wrong shape or values that are not finite")
-    return array

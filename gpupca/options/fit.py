@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, NoReturn, TypeAlias, get_args
+from typing import Any, Literal, NoReturn, TypeAlias, TypedDict, cast, get_args
 
 from gpupca.errors import OptionError
 from gpupca.options.progress import ProgressCallback
@@ -50,6 +50,9 @@ class Options:
     columns: Sequence[str | int] | None = field(
         default=None, metadata=_help("Columns to use, by name or by position from 0.")
     )
+    steps: Sequence[str] = field(
+        default=(), metadata=_help("What to do to each row first, in order, such as log1p or l2.")
+    )
     solver: Solver = field(default="auto", metadata=_help("The algorithm to start with."))
     device: str = field(default="auto", metadata=_help("auto, cpu, cuda or cuda:N."))
     tol: float = field(
@@ -72,6 +75,10 @@ class Options:
             value = getattr(self, name)
             if not (_is_bool(value) or (isinstance(value, Integral) and value in (0, 1))):
                 self._refuse(name, "True or False")
+        steps = (self.steps,) if isinstance(self.steps, str) else self.steps or ()
+        if not (isinstance(steps, list | tuple) and all(isinstance(step, str) for step in steps)):
+            self._refuse("steps", "a list of names, such as ['log1p', 'l2']")
+        object.__setattr__(self, "steps", tuple(steps))
         for name, choices in _CHOICES.items():
             if not isinstance(getattr(self, name), str) or getattr(self, name) not in choices:
                 self._refuse(name, "one of " + ", ".join(map(repr, choices)))
@@ -119,6 +126,36 @@ class Options:
 
     def _refuse(self, name: str, allowed: str) -> NoReturn:
         raise OptionError(f"{name}={getattr(self, name)!r} is not allowed. Give {allowed}.")
+
+
+class RunOptions(TypedDict, total=False):
+    """The options of a fit that also govern applying its result."""
+
+    memory: int | str | None
+    client: Any
+    progress: ProgressCallback | bool | None
+
+
+class FitOptions(RunOptions, total=False):
+    """The keywords of `Options`, for a type checker."""
+
+    center: bool
+    scale: bool
+    whiten: bool
+    weights: Any
+    missing: Missing
+    columns: Sequence[str | int] | None
+    steps: Sequence[str]
+    solver: Solver
+    device: str
+    tol: float
+    random_state: int | None
+
+
+def run_options_of(options: Mapping[str, Any]) -> RunOptions:
+    """Those among the keywords of a fit."""
+    names = options.keys() & RunOptions.__annotations__
+    return cast(RunOptions, {name: options[name] for name in names})
 
 
 def is_whole(value: object) -> bool:

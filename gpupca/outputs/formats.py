@@ -37,6 +37,12 @@ def check_output(
     return suffix
 
 
+def check_size(path: PathText, n_rows: int, n_columns: int = 1) -> None:
+    """Refuse a table that the format of `path` cannot hold."""
+    if Path(path).suffix.lower() == ".xlsx":
+        writer_module(".xlsx").check_fits(n_rows, n_columns)
+
+
 def writer_module(suffix: str) -> ModuleType:
     """Importing it names the extra to install, if that is missing."""
     return import_module(f"gpupca.outputs.{_MODULES[suffix]}")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 from gpupca.options.policy import PathText
-from gpupca.outputs.formats import TABLE_FORMATS, check_output, writer_module
+from gpupca.outputs.formats import TABLE_FORMATS, check_output, check_size, writer_module
 from gpupca.outputs.tables import Table, open_tables
 
 Sink: TypeAlias = Callable[[Any, Any], None]
@@ -93,8 +93,8 @@ def open_rows(
     inputs = tuple(inputs)
     suffix = check_output(path, inputs)
     layout = Layout(n_columns, dtype, names, id_name)
-    if suffix == ".xlsx" and n_rows is not None:
-        writer_module(suffix).check_fits(n_rows, n_columns + (id_name is not None))
+    if n_rows is not None:
+        check_size(path, n_rows, n_columns + (id_name is not None))
     open_sink = _open_as_table if suffix in TABLE_FORMATS else writer_module(suffix).open_matrix
     with open_sink(path, layout, inputs) as sink:
         writer = RowWriter(sink, layout)

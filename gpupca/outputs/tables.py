@@ -1,5 +1,6 @@
-"""Writing named tables: as the sheets of a workbook, or as a file each."""
+"""Tables of results, and writing them: as the sheets of a workbook, or as a file each."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,8 +9,12 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gpupca.options.policy import PathText
-from gpupca.outputs.formats import TABLE_FORMATS, check_output, writer_module
+from gpupca.outputs.formats import TABLE_FORMATS, check_output, check_size, writer_module
 from gpupca.storage.atomic import atomic_path
+from gpupca.support.wording import component_names
+
+DECIMALS = "0.0000"
+PERCENT = "0.00%"
 
 
 @dataclass(frozen=True)
@@ -21,12 +26,57 @@ class Table:
     """Excel's number formats by header, such as "0.0%"."""
     has_ids: bool = False
     """Whether the first column holds row ids, which a Parquet file then says."""
+    inputs: Sequence[PathText] = ()
+    """The files that it was computed from, which it is never written over."""
+
+
+@dataclass(frozen=True)
+class LongTable:
+    """A row for each row of some data. Iterating gives it in pieces, in flat memory."""
+
+    header: Sequence[str]
+    batches: Callable[[], Iterable[Sequence[Any]]]
+    """Gives the columns of consecutive rows, as arrays, each time that it is called."""
+    formats: Mapping[str, str] = field(default_factory=dict)
+    has_ids: bool = True
+    inputs: Sequence[PathText] = ()
+    n_rows: int | None = None
+
+    def __iter__(self) -> Iterator[Table]:
+        batches = iter(self.batches())
+        for columns in itertools.chain([next(batches, [()] * len(self.header))], batches):
+            yield Table(self.header, columns, self.formats, self.has_ids, self.inputs)
+
+    @property
+    def columns(self) -> list[Any]:
+        """All of it, in memory."""
+        import numpy as np
+
+        return [np.concatenate(each) for each in zip(*(part.columns for part in self), strict=True)]
 
 
 Batch: TypeAlias = Table | Mapping[str, Any]
 TableLike: TypeAlias = Batch | Iterable[Batch]
 """A table, a dict from header to column, or any number of either with consecutive rows."""
 Append: TypeAlias = Callable[[Table], None]
+
+
+def matrix_table(
+    corner: str, rows: Any, names: Sequence[str], matrix: Any, style: str | None = DECIMALS
+) -> Table:
+    """`matrix` with `rows` down its side and `names` along its top."""
+    formats = {} if style is None else dict.fromkeys(names, style)
+    return Table([corner, *names], [rows, *matrix.T], formats)
+
+
+def variance_table(variances: Any, total: float, names: Sequence[str] = ()) -> Table:
+    """Each component's share of the total variance, and their running sum."""
+    shares = variances / (total or 1.0)
+    return Table(
+        ["component", "variance", "share", "cumulative"],
+        [names or component_names(len(variances)), variances, shares, shares.cumsum()],
+        {"share": PERCENT, "cumulative": PERCENT},
+    )
 
 
 def write_tables(
@@ -37,7 +87,12 @@ def write_tables(
     A workbook has a sheet for each. In other formats the first table goes to `path`, and each
     further one beside it: "Loadings" of `out.csv` to `out.loadings.csv`.
     """
-    with open_tables(path, list(tables), tuple(inputs)) as (paths, appends):
+    own = [table for table in tables.values() if isinstance(table, Table | LongTable)]
+    inputs = (*inputs, *(source for table in own for source in table.inputs))
+    for long in own:
+        if isinstance(long, LongTable) and long.n_rows is not None:
+            check_size(path, long.n_rows, len(long.header))
+    with open_tables(path, list(tables), tuple(dict.fromkeys(inputs))) as (paths, appends):
         for table, append in zip(tables.values(), appends, strict=True):
             batches = iter([table] if isinstance(table, Table | Mapping) else table)
             append(_as_table(next(batches, {})))

@@ -3,18 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Any, Unpack
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gpupca.analysis.wording import variable_names
-from gpupca.engine.passes.scan import counted, scan
+from gpupca.dataset import Dataset
 from gpupca.errors import InputError
-from gpupca.model.transform import RunOptions
-from gpupca.report.sample import as_objects, is_empty
+from gpupca.options.fit import Options
 from gpupca.sources import Block, Source
-from gpupca.support.arrays import Array, Floats, Positions, to_dense, to_host
+from gpupca.support.arrays import Array, Floats, Positions, column_of
+from gpupca.support.wording import variable_name
 
 MOST_GROUPS = 10
 NO_VALUE = "(no value)"
@@ -41,38 +40,43 @@ class ColorColumn:
     @property
     def title(self) -> str:
         names = self.whole.names
-        return variable_names(names and [names[self.position]], [self.position], 1)[0]
+        return variable_name(names[self.position] if names else None, self.position)
 
     def holds_codes(self) -> bool:
         """Whether it starts with a few different whole numbers, as codes for classes do."""
         try:
-            self._alone.check_numeric()
+            alone = Dataset.open(self.whole, Options(columns=[self.position], memory=1 << 20))
         except InputError:
             return False
-        with closing(scan(self._alone, memory=1 << 20).blocks("checking")) as blocks:
-            values = next(filter(len, map(_numbers, blocks)), np.empty(0))
+        with closing(alone.map("checking", _numbers)) as blocks:
+            values = next(filter(len, (block.values for block in blocks)), np.empty(0))
         codes = np.unique(values[np.isfinite(values)])
         return len(codes) <= MOST_GROUPS and len(codes) < len(values) / 2 and not (codes % 1).any()
 
-    def at(self, rows: Positions, variables: Source, **run: Unpack[RunOptions]) -> list[Any]:
-        """What it holds in some rows."""
+    def at(self, rows: Positions, dataset: Dataset) -> list[Any]:
+        """What it holds in some rows of `dataset`."""
         names = self.whole.names
         column = names[self.position] if names else str(self.position)
         try:
             # As ids, a table gives text and dates too.
-            source, cells_of = variables.select(np.array([0])).with_ids(column), _ids
+            source, work = dataset.source.select(np.array([0])).with_ids(column), _ids
         except InputError:
-            source, cells_of = self._alone, _numbers
+            source, work = self.whole.select(np.array([self.position])), _numbers
         values: list[Any] = []
-        for block in counted(scan(source, **run)).blocks("colours"):
-            cells = cells_of(block)
-            first, last = rows.searchsorted([block.start, block.start + len(cells)])
-            values.extend(as_objects(cells[rows[first:last] - block.start]))
+        for cells, start, *_ in replace(dataset, source=source).map("colours", work):
+            first, last = rows.searchsorted([start, start + len(cells)])
+            values.extend(as_objects(cells[rows[first:last] - start]))
         return values
 
-    @property
-    def _alone(self) -> Source:
-        return self.whole.select(np.array([self.position]))
+
+def as_objects(values: Array) -> Array:
+    # As objects, nanosecond dates would turn into integers.
+    dates = values.dtype.kind == "M"
+    return (np.datetime_as_string(values, "auto") if dates else values).astype(object)
+
+
+def is_empty(value: Any) -> bool:
+    return value is None or str(value).strip() in ("", "nan", "NaT", "<NA>")
 
 
 def coloring_of(title: str, values: Iterable[Any], groups: bool = False) -> Coloring:
@@ -99,8 +103,7 @@ def _ids(block: Block) -> Array:
 
 
 def _numbers(block: Block) -> Array:
-    values = block.values
-    return to_host(to_dense(values))[:, 0]
+    return column_of(block.values, 0)
 
 
 def _group_name(value: Any) -> str:

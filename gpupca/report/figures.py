@@ -1,23 +1,19 @@
 """Plots of the variances and of the variables."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import plotly.graph_objects as go
 
+from gpupca.report.contents import MOST_COMPONENTS, Contents
 from gpupca.report.labels import plot_text, point_labels, shortened
 from gpupca.report.page_tables import cell_text
 from gpupca.report.score_plots import component_indices, legend_layout, point_traces
 from gpupca.report.style import BLUE, FAINT, INK, ORANGE, component_title, figure
 from gpupca.support.arrays import Floats, Positions
 
-if TYPE_CHECKING:
-    from gpupca.report.report import Report
-
 MOST_ARROWS = 15
 MOST_VARIABLES = 30
-MOST_COMPONENTS = 10
 _MOST_BARS = 100
 _ARROW_NAME_WIDTH = 20
 _HALO = ", ".join(["0 0 3px white"] * 3)
@@ -32,7 +28,7 @@ _DIVERGING = [
 ]
 
 
-def scree_plot(report: "Report") -> go.Figure:
+def scree_plot(report: Contents) -> go.Figure:
     """Each component's share of the variance and the running total, somewhat past those kept."""
     found = report.interpretation
     kept = found.model.n_components
@@ -80,7 +76,7 @@ def scree_plot(report: "Report") -> go.Figure:
     )
 
 
-def biplot(report: "Report", components: Sequence[int] = (1, 2)) -> go.Figure:
+def biplot(report: Contents, components: Sequence[int] = (1, 2)) -> go.Figure:
     """Variables as arrows to their correlations with two components, over the rows' scores.
 
     The scores are standardised, then shrunk by one factor to lie among the arrows.
@@ -93,7 +89,7 @@ def biplot(report: "Report", components: Sequence[int] = (1, 2)) -> go.Figure:
     names = [shortened(found.variables[row], _ARROW_NAME_WIDTH) for row in shown]
 
     spread = np.sqrt(found.model.explained_variance[axes])
-    points = report.sample.scores[:, axes] / spread
+    points = report.sample.values[:, axes] / spread
     points *= 0.95 / (np.hypot(*points.T).max() or 1.0)
     pointers = go.Scatter(
         x=tips[:, 0].tolist(),
@@ -120,7 +116,7 @@ def biplot(report: "Report", components: Sequence[int] = (1, 2)) -> go.Figure:
     )
 
 
-def loadings_heatmap(report: "Report") -> go.Figure:
+def loadings_heatmap(report: Contents) -> go.Figure:
     """Correlations of the variables with the first components. Of many, the strongest."""
     found, kept = report.plotted, report.interpretation.model.n_components
     # The other plots show three components, kept or not.

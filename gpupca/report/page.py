@@ -2,7 +2,7 @@
 
 import re
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -10,12 +10,10 @@ from plotly.offline import get_plotlyjs
 
 from gpupca.outputs import Table
 from gpupca.report import figures, score_plots
+from gpupca.report.contents import MOST_COMPONENTS, Contents
 from gpupca.report.labels import shortened
 from gpupca.report.page_tables import MOST_ROWS, Shown, cell_text, shown
 from gpupca.report.style import FONTS
-
-if TYPE_CHECKING:
-    from gpupca.report.report import Report
 
 _MOST_LISTED_ROWS = 500
 _LONGEST_FORMULA = 3000
@@ -33,7 +31,7 @@ _KMO_GRADES = {
 }
 
 
-def render(report: "Report") -> str:
+def render(report: Contents) -> str:
     assets = files("gpupca.report") / "assets"
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -51,10 +49,9 @@ def render(report: "Report") -> str:
         explained=model.explained_variance_ratio.sum(),
         kmo=kmo,
         kmo_grade=kmo is not None and next(g for low, g in _KMO_GRADES.items() if kmo >= low),
-        leading=found.leading()[: figures.MOST_COMPONENTS],
+        leading=found.leading()[:MOST_COMPONENTS],
         formulas=[
-            shortened(formula, _LONGEST_FORMULA)
-            for formula in found.formulas()[: figures.MOST_COMPONENTS]
+            shortened(formula, _LONGEST_FORMULA) for formula in found.formulas()[:MOST_COMPONENTS]
         ],
         tables=_tables(report),
         figures=_figures(report),
@@ -66,7 +63,7 @@ def render(report: "Report") -> str:
     )
 
 
-def _figures(report: "Report") -> dict[str, Any]:
+def _figures(report: Contents) -> dict[str, Any]:
     makers = {
         "scree": (figures.scree_plot, 1),
         "loadings": (figures.loadings_heatmap, 1),
@@ -80,18 +77,18 @@ def _figures(report: "Report") -> dict[str, Any]:
     }
 
 
-def _tables(report: "Report") -> dict[str, Shown]:
-    loadings = report.interpretation.loadings[:, : figures.MOST_COMPONENTS]
+def _tables(report: Contents) -> dict[str, Shown]:
+    loadings = report.interpretation.loadings[:, :MOST_COMPONENTS]
     variables = np.sort(figures.strongest(loadings, MOST_ROWS)).tolist()
     tables = {
         name: shown(table, variables, "strongest")
         if table.header[0] == "variable"
         else shown(table)
         for name, table in report.tables().items()
+        if isinstance(table, Table)
     }
     if report.sample.n_read <= _MOST_LISTED_ROWS:
-        parts = list(report.row_tables())
-        columns = [np.concatenate(each) for each in zip(*(p.columns for p in parts), strict=True)]
-        rows = Table(parts[0].header, columns, parts[0].formats)
+        long = report.row_table()
+        rows = Table(long.header, long.columns, long.formats)
         tables["Rows"] = shown(rows, range(report.sample.n_read))
     return tables

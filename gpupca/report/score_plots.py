@@ -1,7 +1,7 @@
 """The rows as points, in two or three components."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -9,12 +9,10 @@ import plotly.graph_objects as go
 from gpupca.errors import OptionError
 from gpupca.options.fit import is_whole
 from gpupca.report.coloring import NO_VALUE
+from gpupca.report.contents import Contents
 from gpupca.report.labels import plot_text, point_labels, shortened
 from gpupca.report.style import BLUE, FAINT, GROUP_COLORS, MUTED, component_title, figure
 from gpupca.support.arrays import Floats, Positions
-
-if TYPE_CHECKING:
-    from gpupca.report.report import Report
 
 MOST_NAMED = 60
 _NAME_WIDTH = 16
@@ -32,15 +30,15 @@ _COLOR_BAR = {
 }
 
 
-def score_plot(report: "Report", components: Sequence[int] = (1, 2)) -> go.Figure:
+def score_plot(report: Contents, components: Sequence[int] = (1, 2)) -> go.Figure:
     """The rows on two components, counted from 1. A few dozen rows are shown with their ids."""
     axes = component_indices(report, components, 2)
-    points = report.sample.scores[:, axes]
+    points = report.sample.values[:, axes]
     titles = [component_title(report.plotted.model, index) for index in axes]
     layout, span = legend_layout(report), np.ptp(points, axis=0)
     same_scale = bool(span.max() <= _MOST_STRETCH * span.min())
     if len(points) <= MOST_NAMED:
-        names = [shortened(label, _NAME_WIDTH) for label in report.sample.labels]
+        names = [shortened(label, _NAME_WIDTH) for label in report.labels]
         font = {"size": 10, "color": MUTED}
         layout["annotations"] = point_labels(points, names, points, font, same_scale=same_scale)
         # Hiding a group would leave its names behind.
@@ -53,7 +51,7 @@ def score_plot(report: "Report", components: Sequence[int] = (1, 2)) -> go.Figur
     )
 
 
-def score_plot_3d(report: "Report", components: Sequence[int] = (1, 2, 3)) -> go.Figure:
+def score_plot_3d(report: Contents, components: Sequence[int] = (1, 2, 3)) -> go.Figure:
     """The rows on three components, counted from 1, in a view that can be turned."""
     axes = component_indices(report, components, 3)
     scene: dict[str, Any] = {
@@ -70,11 +68,11 @@ def score_plot_3d(report: "Report", components: Sequence[int] = (1, 2, 3)) -> go
     }
     scene["aspectmode"] = "cube"
     scene["camera"] = {"eye": {"x": 1.35, "y": -1.6, "z": 0.85}, "center": {"z": -0.15}}
-    traces = point_traces(report, axes, report.sample.scores[:, axes])
+    traces = point_traces(report, axes, report.sample.values[:, axes])
     return figure(traces, scene=scene, **legend_layout(report))
 
 
-def component_indices(report: "Report", components: Sequence[int], count: int) -> list[int]:
+def component_indices(report: Contents, components: Sequence[int], count: int) -> list[int]:
     most = report.plotted.model.n_components
     if len(components) != count or not all(is_whole(n) and 1 <= n <= most for n in components):
         raise OptionError(
@@ -85,7 +83,7 @@ def component_indices(report: "Report", components: Sequence[int], count: int) -
     return [number - 1 for number in components]
 
 
-def legend_layout(report: "Report") -> dict[str, Any]:
+def legend_layout(report: Contents) -> dict[str, Any]:
     coloring = report.coloring
     if coloring is None or not coloring.groups:
         return {"showlegend": False}
@@ -93,7 +91,7 @@ def legend_layout(report: "Report") -> dict[str, Any]:
 
 
 def point_traces(
-    report: "Report", axes: list[int], points: Floats, faded: bool = False
+    report: Contents, axes: list[int], points: Floats, faded: bool = False
 ) -> list[Any]:
     """A trace for each colour. Pointing at a row shows its id and its scores."""
     sample, flat = report.sample, len(axes) == 2
@@ -101,14 +99,14 @@ def point_traces(
     if len(points) > 300:
         opacity = 0.6
     marker = {"size": size if flat else size * 0.6, "opacity": opacity * (0.6 if faded else 1)}
-    hover = np.array([plot_text(label) for label in sample.labels])
+    hover = np.array([plot_text(label) for label in report.labels])
     lines = [f"PC{index + 1}: %{{customdata[{place}]:.4~g}}" for place, index in enumerate(axes)]
 
     traces = []
     for rows, style, colors, extra in _colors(report):
         fields = {
             **dict(zip("xyz", map(_rounded, points[rows].T), strict=False)),
-            "customdata": _rounded(sample.scores[rows][:, axes]),
+            "customdata": _rounded(sample.values[rows][:, axes]),
             "hovertext": hover[rows].tolist(),
             "hovertemplate": "<br>".join(["<b>%{hovertext}</b>", *extra, *lines])
             + "<extra></extra>",
@@ -120,12 +118,12 @@ def point_traces(
 
 
 def _colors(
-    report: "Report",
+    report: Contents,
 ) -> Iterator[tuple[Positions, dict[str, Any], dict[str, Any], list[str]]]:
     """The rows of each trace, with its settings, those of its markers, and lines for hovering."""
     coloring = report.coloring
     if coloring is None:
-        yield np.arange(len(report.sample.labels)), {}, {"color": BLUE}, []
+        yield np.arange(len(report.labels)), {}, {"color": BLUE}, []
         return
     title = plot_text(coloring.title, 24)
     if coloring.numbers is None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
-from gpupca.sources.columns import choose, find_columns, match_columns
+from gpupca.sources.choice import as_list, choose, match_columns
+from gpupca.sources.columns import find_column, find_columns
 from gpupca.sources.dense import array_source
 from gpupca.sources.origins import stamps_behind
 from gpupca.sources.stamp import check
@@ -20,8 +21,10 @@ __all__ = [
     "Part",
     "RowError",
     "Source",
+    "as_list",
     "as_source",
     "choose",
+    "find_column",
     "find_columns",
     "is_reference",
     "match_columns",

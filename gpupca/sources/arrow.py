@@ -4,20 +4,23 @@ import copy
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from gpupca.errors import InputError
 from gpupca.sources.base import ALL, SliceableSource
+from gpupca.sources.cell_values import Cell
 from gpupca.sources.columns import find_columns
-from gpupca.support.arrays import FLOAT32, FLOAT64, Array, Positions
+from gpupca.sources.frame_roles import SAMPLED_ROWS, TypedFrame
+from gpupca.sources.roles import SAMPLE_ROWS
+from gpupca.support.arrays import FLOAT32, FLOAT64, Array, Floats, Positions
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
-class ArrowSource(SliceableSource):
+class ArrowSource(TypedFrame, SliceableSource):
     rounds_integers = True
 
     def __init__(self, table: Any) -> None:
@@ -30,18 +33,14 @@ class ArrowSource(SliceableSource):
         self._index = index_columns(table.schema)
         if self._index:
             self.id_name = index_header(self._index[0])
-            self.usual_notes = (f"Left out the index: {', '.join(self._index)}.",)
-
-    def usual_columns(self) -> Positions | None:
-        is_data = [name not in self._index for name in self.names or ()]
-        return None if all(is_data) else np.flatnonzero(is_data)
 
     def select(self, positions: Positions) -> "ArrowSource":
         chosen = super().select(positions)
+        chosen._settle()
         chosen._choose([self._types[position] for position in positions])
         return chosen
 
-    def with_ids(self, column: str | None = None) -> "ArrowSource":
+    def _with_ids(self, column: str | None) -> Self:
         labelled = copy.copy(self)
         if column is None and self._index and self._ids is None:
             labelled._ids = self._table.column(self._index[0])
@@ -55,7 +54,7 @@ class ArrowSource(SliceableSource):
 
     def check_numeric(self) -> None:
         for position, kind in enumerate(self._types):
-            if not (_is_plain(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind)):
+            if not is_number(kind):
                 raise InputError(
                     f"Column {self.column_label(position)} has type {kind}, but PCA needs real "
                     "numbers. Cast it, or choose the other columns with columns=."
@@ -76,6 +75,29 @@ class ArrowSource(SliceableSource):
 
     def wrap(self, result: Array, names: Sequence[str] | None) -> Any:
         return self._kind.from_arrays(list(result.T), names=_header(names, result))
+
+    def with_roles(self) -> Self:
+        source = super().with_roles()
+        if source is not self and len(self._index) > 1:
+            levels = [(self.names or ()).index(name) for name in self._index]
+            usual = source._usual
+            source._usual = np.setdiff1d(range(self.n_columns) if usual is None else usual, levels)
+            source.left_out = {**source.left_out, **dict.fromkeys(levels[1:], "index")}
+        return source
+
+    def _index_position(self) -> int | None:
+        return (self.names or ()).index(self._index[0]) if self._index else None
+
+    def _are_numbers(self) -> list[bool]:
+        numeric = set(filter(is_number, set(self._types)))
+        return [kind in numeric for kind in self._types]
+
+    def _samples(self, positions: Positions) -> Floats:
+        numeric = self if len(positions) == self.n_columns else self.select(positions)
+        return np.asarray(np.fmax.reduce(numeric.read(slice(SAMPLED_ROWS), ALL)))
+
+    def _first_cells(self, positions: list[int]) -> list[list[Cell]]:
+        return [to_cells(self._table.column(position)[:SAMPLE_ROWS]) for position in positions]
 
     def _choose(self, types: list[Any]) -> None:
         self._types, distinct = types, set(types)
@@ -113,6 +135,26 @@ def index_columns(schema: Any) -> list[str]:
 
 def index_header(column: str) -> str:
     return "" if _UNNAMED_INDEX.fullmatch(column) else column
+
+
+def is_number(kind: Any) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
+
+
+def to_cells(array: Any) -> list[Cell]:
+    if pa.types.is_temporal(array.type):
+        unit = " " + array.type.unit if pa.types.is_duration(array.type) else ""
+        texts = array.cast(pa.string()).to_pylist()
+        # Times to the nanosecond would need pandas, and show a fraction even where it is zero.
+        return [text and _without_zero_fraction(text) + unit for text in texts]
+    return list(array.to_pylist())
+
+
+def _without_zero_fraction(time: str) -> str:
+    whole, _, fraction = time.partition(".")
+    rest = fraction.lstrip("0")
+    return time if rest[:1].isdigit() else whole + rest
 
 
 def _header(names: Sequence[str] | None, result: Array) -> list[str]:

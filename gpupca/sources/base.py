@@ -2,10 +2,12 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias
+
+import numpy as np
 
 from gpupca.errors import InputError
 from gpupca.sources.stamp import Stamp
@@ -25,6 +27,10 @@ class Block(NamedTuple):
     weights: Floats | None = None
     ids: Array = None
     """A 1-D NumPy array with each row's id. Only the source from `with_ids` gives them."""
+
+    def ids_or_positions(self, count: int) -> Array:
+        """For a block of `count` rows from an ordered pass."""
+        return np.arange(self.start, self.start + count) if self.ids is None else self.ids
 
 
 class Part(Protocol):
@@ -94,7 +100,9 @@ class Source(ABC):
     notes: tuple[str, ...] = ()
     """What a user should know about how the data was read."""
     usual_notes: tuple[str, ...] = ()
-    """More notes, for when `usual_columns` decides: which columns are left out, and why."""
+    """More notes, for when `usual_columns` decides."""
+    left_out: Mapping[int, str] = {}
+    """What each column holds that `usual_columns` lacks, if a user should be told."""
     paths: tuple[str, ...] = ()
     """The local files and folders that are read, which no output may replace."""
     stamps: tuple[Stamp, ...] = ()
@@ -123,6 +131,10 @@ class Source(ABC):
                 f"Column {column!r} cannot label the rows of this kind of data. Give a table or "
                 "a data frame that has such a column."
             )
+        return self
+
+    def with_roles(self) -> "Source":
+        """The same source, once it knows its ids and usual columns. A file does when it opens."""
         return self
 
     def usual_columns(self) -> Positions | None:

@@ -3,13 +3,15 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from operator import methodcaller
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Part, Source
+from gpupca.sources.cell_values import Cell
 from gpupca.sources.collection import (
     ChunkMap,
     ChunkSource,
@@ -18,12 +20,17 @@ from gpupca.sources.collection import (
     guess_rows,
 )
 from gpupca.sources.columns import find_columns
-from gpupca.sources.frame import FrameSource, index_name
+from gpupca.sources.frame import FrameSource, first_cells, index_name
+from gpupca.sources.frame_roles import TypedFrame
 from gpupca.sources.parts import Deferred
-from gpupca.support.arrays import DType, Positions, working_precision
+from gpupca.sources.roles import SAMPLE_ROWS
+from gpupca.support.arrays import DType, Floats, Positions, working_precision
+
+# Values that `typed_roles` takes for a fraction that may be a time, and for a date.
+_ANY_FLOAT, _ANY_INTEGER = 1e9 + 0.5, 20000101.0
 
 
-class DaskFrameSource(CollectionSource):
+class DaskFrameSource(TypedFrame, CollectionSource):
     rounds_integers = True
 
     rows_known = False
@@ -45,10 +52,11 @@ class DaskFrameSource(CollectionSource):
 
     def select(self, positions: Positions) -> "DaskFrameSource":
         chosen = copy.copy(self)
+        chosen._settle()
         chosen._choose([self._labels[position] for position in positions])
         return chosen
 
-    def with_ids(self, column: str | None = None) -> "DaskFrameSource":
+    def _with_ids(self, column: str | None) -> Self:
         labelled = copy.copy(self)
         if column is not None:
             position = find_columns(FrameSource(self._frame._meta), [column])[0]
@@ -72,6 +80,19 @@ class DaskFrameSource(CollectionSource):
         meta = self._empty.wrap(np.empty((0, each.width), each.dtype), each.names)
         apply = _Apply(each.function, self._labels, self.dtype)
         return self._frame[self._labels].map_partitions(apply, meta=meta)
+
+    def _are_numbers(self) -> list[bool]:
+        return self._empty._are_numbers()
+
+    def _samples(self, positions: Positions) -> Floats:
+        # A look computes a partition. Floats are spared it unless their names are telling.
+        dtypes = self._frame._meta.dtypes.iloc[positions]
+        return np.array([_ANY_FLOAT if dtype.kind in "fc" else _ANY_INTEGER for dtype in dtypes])
+
+    def _first_cells(self, positions: list[int]) -> list[list[Cell]]:
+        labels = [self._labels[position] for position in positions]
+        top = self._frame[labels].partitions[0].map_partitions(methodcaller("head", SAMPLE_ROWS))
+        return first_cells(_in_order(top.compute(), labels), list(range(len(labels))))
 
     def _choose(self, labels: list[Any]) -> None:
         self._labels = labels

@@ -3,20 +3,31 @@
 import copy
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
 from gpupca.errors import InputError, OptionError
-from gpupca.sources.base import SliceableSource
+from gpupca.sources.base import ALL, SliceableSource
+from gpupca.sources.cell_values import Cell
 from gpupca.sources.columns import find_columns
-from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Positions, working_precision
+from gpupca.sources.frame_roles import SAMPLED_ROWS, TypedFrame
+from gpupca.sources.roles import SAMPLE_ROWS
+from gpupca.support.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    Floats,
+    Positions,
+    working_precision,
+)
 
 _SMALL_CELLS = 1 << 14
 
 
-class FrameSource(SliceableSource):
+class FrameSource(TypedFrame, SliceableSource):
     def __init__(self, frame: pd.DataFrame) -> None:
         self.n_rows, self.n_columns = frame.shape
         self.names = tuple(map(str, frame.columns.tolist()))
@@ -31,7 +42,7 @@ class FrameSource(SliceableSource):
         if not _only_counts(frame.index):
             self.id_name = index_name(frame.index)
 
-    def with_ids(self, column: str | None = None) -> "FrameSource":
+    def _with_ids(self, column: str | None) -> Self:
         labelled = copy.copy(self)
         if column is not None:
             position = int(find_columns(FrameSource(self._frame), [column])[0])
@@ -46,6 +57,7 @@ class FrameSource(SliceableSource):
     def select(self, positions: Positions) -> "FrameSource":
         chosen = super().select(positions)
         chosen._dtypes = [self._dtypes[position] for position in positions.tolist()]
+        chosen._settle()
         chosen._kinds = set(chosen._dtypes)
         chosen.dtype = chosen._common_dtype()
         return chosen
@@ -93,6 +105,19 @@ class FrameSource(SliceableSource):
         columns = None if names is None else _header(tuple(names)).copy()
         return pd.DataFrame(result, index=self._frame.index, columns=columns, copy=False)
 
+    def _are_numbers(self) -> list[bool]:
+        return [dtype.kind in "biufc" for dtype in self._dtypes]
+
+    def _samples(self, positions: Positions) -> Floats:
+        if any(dtype.kind == "c" for dtype in self._kinds):
+            # They are refused later, and must not pass for text.
+            return np.full(len(positions), 0.5)
+        columns = ALL if len(positions) == self.n_columns else positions
+        return np.asarray(np.fmax.reduce(self.read_stored(slice(SAMPLED_ROWS), columns)))
+
+    def _first_cells(self, positions: list[int]) -> list[list[Cell]]:
+        return first_cells(self._frame, positions)
+
     @cached_property
     def _columns(self) -> list[Any]:
         # pandas has no public way to its columns but `items`, which makes a Series of each. That
@@ -106,6 +131,11 @@ class FrameSource(SliceableSource):
         kinds = [_numeric_dtype(dtype) for dtype in self._kinds]
         narrow = all(kind is not None and working_precision(kind) == FLOAT32 for kind in kinds)
         return FLOAT32 if narrow else FLOAT64
+
+
+def first_cells(frame: pd.DataFrame, positions: list[int]) -> list[list[Cell]]:
+    cells = frame.iloc[:SAMPLE_ROWS, positions].to_numpy(object)
+    return list(np.where(pd.isna(cells), np.array(None), cells).T.tolist())
 
 
 def index_name(index: "pd.Index[Any]") -> str:

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, TypeAlias
 
 from gpupca.sources.base import Axis, Block, DerivedSource, Part, Source
-from gpupca.support.arrays import Positions, is_sparse
+from gpupca.support.arrays import FLOAT64, Positions, is_sparse
 
 Change: TypeAlias = Callable[[Block], Block]
 
@@ -78,6 +78,37 @@ class _Paced:
 
         fitting = int(entry_limit(length, *self.whole) / self.row_entries)
         return self.part.blocks(max(1, min(length, fitting)))
+
+
+class ChangedSource(DerivedSource):
+    """A source with `change` applied to each block of rows, which gives float64."""
+
+    def __init__(self, source: Source, change: Change) -> None:
+        super().__init__(source)
+        self._change = change
+        self._places: Positions | None = None
+        self.rounds_integers |= self.dtype.kind in "iu"
+        self.dtype, self.sliceable, self.copies_blocks = FLOAT64, False, True
+
+    def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
+        return [changed(part, self._change) for part in self.inner.split(count)]
+
+    def select(self, positions: Positions) -> Source:
+        # A change may depend on every column of a row.
+        chosen = ChangedSource(self, partial(_take, positions))
+        chosen._places, chosen.n_columns = positions, len(positions)
+        chosen.names = self.names and tuple(self.names[position] for position in positions)
+        return chosen
+
+    def with_ids(self, column: str | None = None) -> Source:
+        labelled = copy.copy(self)
+        labelled.inner = self.inner.with_ids(column)
+        labelled.id_name = labelled.inner.id_name
+        return labelled
+
+    def column_label(self, position: int) -> str:
+        places = self._places
+        return self.inner.column_label(position if places is None else int(places[position]))
 
 
 class FixedSource(DerivedSource):

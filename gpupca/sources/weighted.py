@@ -10,12 +10,10 @@ from gpupca.errors import OptionError
 from gpupca.sources.base import Axis, Block, DerivedSource, Part, RowError, Source
 from gpupca.sources.parts import changed
 from gpupca.support.arrays import (
-    FLOAT64,
-    Array,
     DType,
     Floats,
     Positions,
-    to_dense,
+    column_of,
     to_host,
     working_precision,
 )
@@ -51,7 +49,7 @@ def weighted_by_column(table: Source, positions: Positions, column: int) -> Sour
     if not (table.in_memory and table.rows_known):
         return _ColumnWeighted(table, positions, column)
     blocks = (block for part in alone.split(1) for block in part.blocks(1 << 20))
-    weights = np.concatenate([np.empty(0), *(_column(block.values, 0) for block in blocks)])
+    weights = np.concatenate([np.empty(0), *(column_of(block.values, 0) for block in blocks)])
     return WeightedSource(table.select(positions), weights)
 
 
@@ -87,7 +85,7 @@ def _attach(weights: Floats, block: Block) -> Block:
 
 
 def _cut(width: int, dtype: DType, position: int, label: str, block: Block) -> Block:
-    weights = _column(block.values, position)
+    weights = column_of(block.values, position)
     row = _first_fault(weights)
     if row is not None:
         raise RowError(
@@ -96,11 +94,6 @@ def _cut(width: int, dtype: DType, position: int, label: str, block: Block) -> B
             f". {_RULE}",
         )
     return block._replace(values=block.values[:, :width].astype(dtype, copy=False), weights=weights)
-
-
-def _column(values: Array, position: int) -> Floats:
-    column = values[:, position : position + 1]
-    return np.array(to_host(to_dense(column))[:, 0], FLOAT64)
 
 
 def _first_fault(weights: Floats) -> int | None:

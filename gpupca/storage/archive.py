@@ -13,7 +13,7 @@ import numpy as np
 
 from gpupca.errors import ModelFileError
 from gpupca.storage.atomic import atomic_path
-from gpupca.support.arrays import Array
+from gpupca.support.arrays import Array, Floats
 
 _HEADER = "header"
 _DAMAGE = (
@@ -42,6 +42,25 @@ def write_archive(
     members: dict[str, Any] = {_HEADER: np.frombuffer(text.encode(), np.uint8), **arrays}
     with atomic_path(path, inputs) as draft, draft.open("wb") as file:
         np.savez(file, **members)
+
+
+def stored_array(
+    arrays: Mapping[str, Array], name: str, *shape: int | None, kind: str = "f"
+) -> Array:
+    """An array of this shape, where None is any length but 0. Raises ValueError for damage."""
+    array = np.asarray(arrays[name])
+    fits = array.ndim == len(shape) and all(
+        length > 0 if wanted is None else length == wanted
+        for length, wanted in zip(array.shape, shape, strict=True)
+    )
+    if not (fits and array.dtype.kind == kind and np.isfinite(array).all()):
+        raise ValueError(f"{name} has the wrong type or shape, or values that are not finite")
+    return array
+
+
+def stored_floats(arrays: Mapping[str, Array], name: str, *shape: int | None) -> Floats:
+    floats: Floats = stored_array(arrays, name, *shape)
+    return floats.astype(np.float64, casting="equiv", copy=False)
 
 
 @contextmanager

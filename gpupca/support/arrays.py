@@ -1,5 +1,6 @@
-"""Array types and the precision rule that every layer shares."""
+"""Array types, the precision rule, and treating dense and sparse blocks alike."""
 
+import copy
 import sys
 from typing import Any, TypeAlias
 
@@ -15,6 +16,8 @@ DType: TypeAlias = np.dtype[Any]
 
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+LARGE_INTEGER = 2.0**52
+"""From about here, float64 cannot hold every integer."""
 
 
 def working_precision(dtype: DType) -> DType:
@@ -46,3 +49,40 @@ def to_host(array: Array) -> Array:
 
 def to_dense(block: Array) -> Array:
     return block.toarray() if is_sparse(block) else block
+
+
+def array_library(array: Array) -> Any:
+    """NumPy, or CuPy for an array on a GPU."""
+    return sys.modules["cupy"] if is_on_gpu(array) else np
+
+
+def entries_of(block: Array) -> Array:
+    """A dense block itself, or the stored entries of a sparse one."""
+    return block.data if is_sparse(block) else block
+
+
+def with_entries(block: Array, entries: Array) -> Array:
+    """Undo `entries_of`. A sparse result shares the pattern of `block`."""
+    if not is_sparse(block):
+        return entries
+    result = copy.copy(block)
+    result.data = entries
+    return result
+
+
+def row_of_entries(matrix: Array, entries: Array) -> Array:
+    return np.searchsorted(matrix.indptr, entries, side="right") - 1
+
+
+def column_of(block: Array, position: int) -> Floats:
+    """A float64 copy on the host."""
+    return np.array(to_host(to_dense(block[:, position : position + 1]))[:, 0], FLOAT64)
+
+
+def with_column(block: Array, column: Floats) -> Array:
+    """A copy on the host with one more column at the end."""
+    if not is_sparse(block):
+        return np.column_stack([to_host(block), column])
+    from scipy.sparse import csr_array, hstack
+
+    return hstack([block, csr_array(column[:, None])], format="csr")

@@ -3,19 +3,21 @@
 
 def parse_size(text: str) -> int | None:
     """Bytes in a text such as "2GB" or "512 MiB"; None if it is no size."""
-    from dask.utils import parse_bytes
+    import bitmath
 
     try:
-        # Dask would take a unit alone, or no text at all, for one of that unit.
-        return max(0, int(parse_bytes(text))) if any(map(str.isdigit, text)) else None
+        # In capitals, because a small b would mean bits.
+        spelled = text.strip().upper().replace("I", "i")
+        return max(0, int(bitmath.parse_string(spelled, system=bitmath.SI, strict=False).bytes))
     except (OverflowError, ValueError):
         return None
 
 
 def format_size(size: float) -> str:
-    from humanize import naturalsize
+    import bitmath
 
-    return naturalsize(size, format="%.4g")
+    amount = bitmath.best_prefix(float(size), system=bitmath.SI) if size >= 1 else bitmath.Byte(0)
+    return str(amount.format("{value:.4g} {unit}"))
 
 
 def text_width(text: str) -> int:

@@ -81,6 +81,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = training_labels(y, len(documents))
         self.trained_ = train(count_terms(documents), labels, settings)
         self._settings = Settings(**self.get_params() | {"progress": None})
+        self._input_paths: tuple[str, ...] = getattr(X, "paths", ())
         return self
 
     def decision_function(self, X: Iterable[str]) -> Floats:
@@ -148,7 +149,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the classifier to exactly `path`, whole or not at all."""
-        save_trained(path, self._trained, self._settings)
+        save_trained(path, self._trained, self._settings, self._input_paths)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -156,6 +157,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         trained, settings = load_trained(path)
         classifier = cls(**settings)
         classifier.trained_, classifier._settings = trained, Settings(**settings)
+        classifier._input_paths = ()
         return classifier
 
     def __sklearn_tags__(self) -> Any:

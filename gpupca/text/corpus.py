@@ -10,8 +10,8 @@ import numpy as np
 
 from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
-from gpupca.sources.files.location import Location
-from gpupca.sources.files.references import expand
+from gpupca.sources.locations.location import Location
+from gpupca.sources.locations.references import expand
 from gpupca.sources.stamp import Stamp, unchanged
 from gpupca.text.labels import as_text, folded
 from gpupca.text.records import open_records
@@ -19,9 +19,17 @@ from gpupca.text.records import open_records
 _USUAL_IDS = ("id", "file")
 
 
+class Documents(list[str]):
+    """Texts that know their files, so that a classifier is never saved over its corpus."""
+
+    def __init__(self, texts: Iterable[str] = (), paths: Sequence[str] = ()) -> None:
+        super().__init__(texts)
+        self.paths = tuple(paths)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Corpus:
-    texts: list[str]
+    texts: Documents
     labels: list[str]
     """Empty if no label column was asked for."""
     numbers: list[int]
@@ -53,7 +61,8 @@ class Corpus:
             return [column[row] for row in rows] if column else []
 
         kept = {name: taken(column) for name, column in self.kept.items()}
-        return Corpus(taken(self.texts), taken(self.labels), taken(self.numbers), kept)
+        texts = Documents(taken(self.texts), self.texts.paths)
+        return Corpus(texts, taken(self.labels), taken(self.numbers), kept)
 
 
 def read_corpus(
@@ -108,7 +117,7 @@ def read_corpus(
         notes.append(f"{len(empty):,} document(s) have no text. The first is number {empty[0]:,}.")
     kept = [name for name in _USUAL_IDS if name in columns] if keep is None else _as_list(keep)
     return Corpus(
-        [texts[row] for row in rows],
+        Documents((texts[row] for row in rows), corpus_paths(ref)),
         labels,
         [row + 1 for row in rows],
         {name: [columns[name][row] for row in rows] for name in kept},

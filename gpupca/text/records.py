@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.files import open_source
-from gpupca.sources.files.location import Location
-from gpupca.sources.files.references import files_in, is_folder
-from gpupca.sources.files.versions import file_stamp
+from gpupca.sources.locations.location import Location
+from gpupca.sources.locations.references import files_in, is_folder
+from gpupca.sources.locations.versions import file_stamp
 from gpupca.sources.stamp import Stamp
 from gpupca.sources.tables import text_columns
 from gpupca.sources.tables.decoding import decode_text

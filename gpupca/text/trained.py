@@ -1,14 +1,14 @@
 """What training leaves: enough to classify and to explain, and its file."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 
 from gpupca.model import Diagnostics
-from gpupca.storage.archive import read_archive, write_archive
+from gpupca.storage.archive import read_archive, stored_array, write_archive
 from gpupca.support.arrays import Array, Floats, Positions
 from gpupca.text.counting import TermCounts
 from gpupca.text.labels import class_array
@@ -76,7 +76,9 @@ def largest(values: Array, count: int) -> Positions:
     return top[np.argsort(-values[top], kind="stable")]
 
 
-def save_trained(path: str | os.PathLike[str], trained: Trained, settings: Settings) -> None:
+def save_trained(
+    path: str | os.PathLike[str], trained: Trained, settings: Settings, inputs: Iterable[str]
+) -> None:
     header = {
         "settings": {name: np.array(getattr(settings, name)).item() for name in _STORED_SETTINGS},
         "classes": trained.classes.tolist(),
@@ -92,7 +94,7 @@ def save_trained(path: str | os.PathLike[str], trained: Trained, settings: Setti
     }
     if trained.components is not None:
         arrays |= {f"component_{name}": part for name, part in vars(trained.components).items()}
-    write_archive(path, FORMAT, FORMAT_VERSION, header, arrays)
+    write_archive(path, FORMAT, FORMAT_VERSION, header, arrays, inputs)
 
 
 def load_trained(path: str | os.PathLike[str]) -> tuple[Trained, dict[str, Any]]:
@@ -102,12 +104,12 @@ def load_trained(path: str | os.PathLike[str]) -> tuple[Trained, dict[str, Any]]
         Settings(**settings)
         terms, classes = list(map(str, header["terms"])), class_array(header["classes"])
         n_features, columns = int(header["n_features"]), 1 if len(classes) == 2 else len(classes)
-        weights = _checked(arrays, "vector_weights", "f", len(terms))
+        weights = stored_array(arrays, "vector_weights", len(terms))
         trained = Trained(
             Vocabulary(terms, weights, bool(header["sublinear"])),
             classes,
-            _checked(arrays, "term_weights", "f", len(terms), columns),
-            _checked(arrays, "intercept", "f", columns),
+            stored_array(arrays, "term_weights", len(terms), columns),
+            stored_array(arrays, "intercept", columns),
             n_features,
             _load_components(arrays, n_features, len(terms)),
             header["diagnostics"] and Diagnostics(**header["diagnostics"]),
@@ -121,18 +123,11 @@ def _load_components(
     if "component_positions" not in arrays:
         return None
     shape = count, min(n_terms, TERMS_PER_COMPONENT)
-    terms = _checked(arrays, "component_terms", "i", *shape)
+    terms = stored_array(arrays, "component_terms", *shape, kind="i")
     if terms.min() < 0 or terms.max() >= n_terms:
         raise ValueError("a component names a term outside the vocabulary")
     return KeptComponents(
-        _checked(arrays, "component_positions", "i", count),
+        stored_array(arrays, "component_positions", count, kind="i"),
         terms,
-        _checked(arrays, "component_loadings", "f", *shape),
+        stored_array(arrays, "component_loadings", *shape),
     )
-
-
-def _checked(arrays: Mapping[str, Array], name: str, kind: str, *shape: int) -> Array:
-    array = arrays[name]
-    if not (array.dtype.kind == kind and array.shape == shape and np.isfinite(array).all()):
-        raise ValueError(f"{name} has the wrong type or shape, or values that are not finite")
-    return array

@@ -40,7 +40,7 @@ def test_a_small_group_among_many_rows_survives(tmp_path, memory):
     np.save(tmp_path / "rows.npy", values)
     found = cluster(tmp_path / "rows.npy", 3, 2, memory=memory)
     assert_array_equal(found.labels, groups)
-    written = np.concatenate([np.column_stack(part.columns) for part in found.row_tables()])
+    written = np.concatenate([np.column_stack(part.columns) for part in found.tables()["Scores"]])
     expected = np.column_stack([np.arange(len(values)), found.model.transform(values), groups])
     assert_allclose(written, expected, atol=1e-9)
 
@@ -53,14 +53,6 @@ def test_profiles_average_the_values_that_are_there(missing):
     found = cluster(values, 2, missing=missing)
     assert_array_equal(found.labels, groups)
     assert_allclose(found.profiles, frame(values).groupby(groups).mean().loc[1:])
-
-
-def test_a_fitted_model_is_used_as_it_is():
-    values, groups = blobs([50, 30])
-    model = gpupca.fit(frame(values), 2, columns=["v4", "v1", "v2"])
-    found = cluster(frame(values), 2, model=model)
-    assert_array_equal(found.labels, groups)
-    assert_allclose(found.scores, model.transform(frame(values)))
 
 
 def test_impossible_counts_are_refused():

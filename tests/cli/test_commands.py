@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import PCA
 
 import gpupca
-from gpupca.cli.display import as_flags, print_table
+from gpupca.cli.display import as_flags, flag_names, print_table
 
 
 def variances(table):
@@ -189,7 +189,7 @@ def test_bad_input_is_one_line_and_writes_nothing(
     ],
 )
 def test_messages_name_flags(message, spelled):
-    assert as_flags(message) == spelled
+    assert as_flags(message, flag_names(None)) == spelled
 
 
 def test_published_variances_of_the_companies(gpupca_command, public_data):

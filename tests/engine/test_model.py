@@ -64,7 +64,7 @@ def test_frames_are_aligned_by_name_and_keep_their_index():
     with pytest.raises(gpupca.InputError, match="no column 'c'"):
         model.transform(frame[["a", "b"]])
     with pytest.raises(gpupca.InputError, match=r"'note'.*columns="):
-        gpupca.fit(frame)
+        gpupca.fit(frame, columns=["a", "note"])
 
 
 def test_a_model_prints_as_a_table():

@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gpupca
-from gpupca.backends import host_memory
 from gpupca.engine.solvers.goal import Goal
 from gpupca.engine.solvers.iteration import likely_count
+from gpupca.support import host_memory
 from gpupca.support.threads import blas_limit
 from tests.support.spectra import decaying
 

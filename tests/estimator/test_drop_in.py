@@ -191,7 +191,7 @@ def test_pickle_keeps_the_fit_and_clone_drops_it():
 
 def test_a_failed_refit_leaves_no_stale_model():
     pca = PCA(2).fit(table(50, 4))
-    with pytest.raises(gpupca.InputError, match=r"NaN at row 2, column 1.*imputer"):
+    with pytest.raises(gpupca.InputError, match=r"\(NaN\) at row 2, column 1.*imputer"):
         pca.fit([[0, 1], [2, 3], [4, np.nan]])
     with pytest.raises(NotFittedError):
         pca.transform(np.ones((1, 2)))

@@ -1,6 +1,6 @@
 import pytest
 
-from gpupca.sources.files import retries
+from gpupca.sources.locations import retries
 from tests.files.support import DENSE, DENSE_FILES, FILES, SPARSE
 
 

@@ -17,7 +17,7 @@ from moto.server import ThreadedMotoServer
 import gpupca
 from gpupca import InputError
 from gpupca.options.policy import Policy, PolicyError
-from gpupca.sources.files import remote
+from gpupca.sources.locations import remote
 from tests.files.support import DENSE, read_back, save_parquet, values_of
 
 NAMES = [

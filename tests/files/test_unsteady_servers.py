@@ -16,7 +16,7 @@ import zarr
 
 import gpupca
 from gpupca import ChangedInputError, InputError, Policy, PolicyError
-from gpupca.sources.files import remote, retries
+from gpupca.sources.locations import remote, retries
 from tests.files.support import DENSE, FILES, read_back, values_of
 
 NO_KEYS = b"<ListBucketResult><KeyCount>0</KeyCount></ListBucketResult>"

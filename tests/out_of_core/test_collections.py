@@ -236,7 +236,7 @@ def test_faults_are_named():
     with pytest.raises(gpupca.InputError, match=r"row 15 \(index 95\) of partition 2, column 'c'"):
         MODEL.transform(frame).compute()
     with pytest.raises(gpupca.InputError, match="Column 'text' has dtype"):
-        gpupca.fit(frame.assign(text="x"))
+        gpupca.fit(frame.assign(text="x"), columns=["a", "text"])
     with pytest.raises(gpupca.InputError, match="3-D"):
         gpupca.fit(da.ones((4, 4, 4)))
     with pytest.raises(gpupca.InputError, match="1-D"):

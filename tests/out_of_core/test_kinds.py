@@ -44,7 +44,8 @@ class Tensor:
 def test_tables_come_back_as_their_kind(make, solver):
     table = make({"name": ["x"] * 500} | {name: FRAME[name].to_numpy() for name in "dcba"})
     with pytest.raises(gpupca.InputError, match="Column 'name' has type"):
-        gpupca.fit(table)
+        gpupca.fit(table, columns=["a", "name"])
+    assert gpupca.fit(table).feature_names == tuple("dcba")
     model = gpupca.fit(table, 2, columns=list("abcd"), solver=solver)
     assert model.feature_names == tuple("abcd")
     assert_promise(model, DATA)
@@ -147,8 +148,9 @@ def test_ids_travel_there_and_back(tmp_path, suffix):
 def test_a_stream_gives_an_array_or_blocks(stream, known):
     source = stream(scipy.sparse.csr_array(DATA), known=known)
     np.testing.assert_allclose(MODEL.transform(source), SCORES, atol=1e-12)
-    for block in MODEL.transform_blocks(source, then=lambda rows, scores: rows.toarray()[:, :2]):
-        np.testing.assert_array_equal(block.values, DATA[block.start :, :2][: len(block.values)])
+    for block in MODEL.transform_blocks(source):
+        expected = SCORES[block.start :][: len(block.values)]
+        np.testing.assert_allclose(block.values, expected, atol=1e-12)
     assert source.reads == 2
 
 
@@ -220,7 +222,7 @@ def test_the_index_of_a_table_from_pandas_labels_its_rows(tmp_path, name):
     table = pa.Table.from_pandas(shuffled)
     model = gpupca.fit(table, 2)
     assert_promise(model, DATA)
-    assert "Left out the index" in model.diagnostics.notes[0]
+    assert "taken as the row ids" in model.diagnostics.notes[0]
     scores = pd.read_csv(model.transform(table, out=tmp_path / "scores.csv"), index_col=0)
     np.testing.assert_allclose(scores.sort_index(), SCORES, atol=1e-9)
     assert model.inverse_transform(model.transform(table)).column_names == list("abcd")

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA
 
 from gpupca import InputError, OptionError
+from gpupca.dataset import draw_sample
 from gpupca.report import (
     biplot,
     loadings_heatmap,
@@ -16,8 +17,8 @@ from gpupca.report import (
     score_plot_3d,
     scree_plot,
 )
+from gpupca.report.contents import MOST_POINTS
 from gpupca.report.labels import shortened
-from gpupca.report.sample import MOST_POINTS, draw_sample
 from gpupca.sources import Block
 from gpupca.support.sizes import text_width
 
@@ -146,11 +147,12 @@ def test_the_sample_is_even_and_the_same_for_any_blocks():
 
     def sample(length):
         starts = range(0, len(scores), length)
-        return draw_sample(Block(scores[start : start + length], start) for start in starts)
+        blocks = (Block(scores[start : start + length], start) for start in starts)
+        return draw_sample(blocks, MOST_POINTS, np.random.default_rng(0))
 
     whole = sample(len(scores))
     assert_array_equal(sample(777).positions, whole.positions)
-    assert_array_equal(whole.scores[:, 0], whole.positions)
+    assert_array_equal(whole.values[:, 0], whole.positions)
     assert_allclose(np.bincount(whole.positions // 10_000), MOST_POINTS / 4, rtol=0.1)
 
 

@@ -103,7 +103,7 @@ def test_the_page_keeps_notes_but_not_advice_on_options(wine):
     report = make_report(wine.assign(year=2020 + np.arange(178) % 3))
     assert any("columns=" in note for note in report.notes)
     text = text_of(report.html())
-    assert "'year'." in text
+    assert "'year' (year number)." in text
     assert "columns=" not in text
 
 

@@ -60,7 +60,7 @@ def test_options_override_the_roles(save):
     assert read(path, id=False).names == ("year", "a", "b")
     assert read(path, exclude=["b"]).names == ("a",)
     assert read(path, exclude=[0]).ids is None
-    assert read(path, id="b")[1:3] == (("year", "a"), list(map(str, VALUES[:, 1])))
+    assert read(path, id="b")[1:3] == (("a",), list(map(str, VALUES[:, 1])))
     with pytest.raises(gpupca.InputError, match=r"no column 'yeer'.*Did you mean 'year'"):
         read(path, exclude=["yeer"])
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from gpupca.backends import Backend
 from gpupca.backends.base import Shifter
-from gpupca.engine.passes.prepare import kept_rows, row_of_entries, rows_to_keep, shortened
+from gpupca.engine.passes.prepare import kept_rows, rows_to_keep, shortened
 from gpupca.engine.passes.reader import Reader
 from gpupca.errors import InputError
 from gpupca.sources import Block
-from gpupca.support.arrays import FLOAT64, Array, DType, Floats, is_sparse, to_host
+from gpupca.support.arrays import FLOAT64, Array, DType, Floats, is_sparse, row_of_entries, to_host
 
 FIT_FIXES = (
     "Use missing='drop' to leave out such rows, or missing='mean' to fill in the column's mean"

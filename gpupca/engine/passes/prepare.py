@@ -1,6 +1,5 @@
 """From a block as it was read to one ready for products: filled, shifted, weighted, scaled."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +9,16 @@ import numpy as np
 from gpupca.backends import Backend
 from gpupca.engine.passes.rounding import unit_roundoff
 from gpupca.sources import Block
-from gpupca.support.arrays import FLOAT64, Array, DType, Floats, is_sparse, to_host
+from gpupca.support.arrays import (
+    FLOAT64,
+    Array,
+    DType,
+    Floats,
+    is_sparse,
+    row_of_entries,
+    to_host,
+    with_entries,
+)
 
 # A column whose mean exceeds twice its deviation is over 80% full, so a shift keeps it sparse.
 _SPARSE_SLACK = 2.0
@@ -215,10 +223,6 @@ def rows_to_keep(
     return complete if kept is None else complete & kept
 
 
-def row_of_entries(matrix: Array, entries: Array) -> Array:
-    return np.searchsorted(matrix.indptr, entries, side="right") - 1
-
-
 def dense_pieces(block: Array, length: int, backend: Backend) -> Iterator[tuple[slice, Array]]:
     """A prepared block as dense arrays on the device, with the rows that each one holds."""
     rows = block.tocsr() if is_sparse(block) else block
@@ -226,13 +230,6 @@ def dense_pieces(block: Array, length: int, backend: Backend) -> Iterator[tuple[
         stretch = slice(start, start + length)
         piece = rows[stretch]
         yield stretch, backend.densified(piece) if is_sparse(piece) else piece
-
-
-def with_entries(matrix: Array, entries: Array) -> Array:
-    """A sparse matrix that shares the pattern of `matrix`."""
-    result = copy.copy(matrix)
-    result.data = entries
-    return result
 
 
 def _take_rows(values: Array, kept: Array, backend: Backend) -> Array:

@@ -1,10 +1,10 @@
 """Mapping rows through a matrix: data to scores, and scores back to data."""
 
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,7 +25,7 @@ _OWN_THREADS_VALUES = 1 << 27
 _UNCOPIED_BYTES = 32 << 20
 _COPIED_BYTES = 6_000_000
 
-Then: TypeAlias = Callable[[Array, Array], Array]
+Then: TypeAlias = Callable[[Block, Array], Any]
 """Takes a block and its mapped rows, both on the host, and gives what replaces the latter."""
 
 
@@ -41,6 +41,8 @@ class Projection:
     fill: Floats | None = None
     allow_missing: bool = False
     """Whether a row with a missing value gives NaN, in place of an error."""
+    finish: Callable[[Array], None] | None = None
+    """Changes the mapped rows in place."""
 
     def on(self, backend: Backend) -> Callable[..., Array]:
         """The function that maps one block, into `out` if given. It belongs to one thread."""
@@ -62,6 +64,8 @@ class Projection:
                 product = backend.matmul(prepared, matrix)
                 result = xp.add(product, bias, out=product if out is None else out)
                 result = result.astype(self.precision, copy=False)
+            if self.finish is not None:
+                self.finish(result)
             # A missing value spoils its whole row, so one column tells.
             complete = xp.isfinite(result[:, 0])
             if not complete.all():
@@ -143,13 +147,10 @@ def _task(projection: Projection, result: Array, blocks: Iterator[Block], backen
 
 
 def projected_blocks(
-    reader: Reader, projection: Projection, then: Then | None = None
+    reader: Reader, projection: Projection, then: Then | None = None, stage: str = "projection"
 ) -> Generator[Block]:
     """The mapped rows on the host, in order, with the weights and ids that the blocks have."""
-    step = partial(_step, projection, then)
-    with closing(reader.map("projection", step, projection.matrix.shape[1])) as results:
-        for start, block in results:
-            yield block._replace(start=start)
+    return reader.map_blocks(stage, partial(_step, projection, then), projection.matrix.shape[1])
 
 
 def _step(projection: Projection, then: Then | None, backend: Backend) -> Callable[[Block], Block]:
@@ -157,6 +158,8 @@ def _step(projection: Projection, then: Then | None, backend: Backend) -> Callab
 
     def apply(block: Block) -> Block:
         result = to_host(project(block.values))
-        return block._replace(values=then(to_host(block.values), result) if then else result)
+        if then is not None:
+            result = then(block._replace(values=to_host(block.values)), result)
+        return block._replace(values=result)
 
     return apply

@@ -8,11 +8,20 @@ import numpy as np
 
 from gpupca.backends import Backend
 from gpupca.engine.passes.audit import MomentAudit
-from gpupca.engine.passes.prepare import Prepared, dense_pieces, with_entries
+from gpupca.engine.passes.prepare import Prepared, dense_pieces
 from gpupca.engine.passes.reader import Reader
 from gpupca.engine.passes.rounding import Prober, Rounding, float64_rounding
 from gpupca.sources import Axis, Block
-from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Floats, is_sparse, to_host
+from gpupca.support.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Array,
+    DType,
+    Floats,
+    is_sparse,
+    to_host,
+    with_entries,
+)
 
 Preparation: TypeAlias = Callable[[Iterable[Block], Backend], Iterator[Prepared]]
 

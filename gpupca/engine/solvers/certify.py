@@ -33,6 +33,13 @@ def certified(spectrum: Spectrum, operator: Operator, goal: Goal) -> Spectrum | 
     return Spectrum(spectrum.values * ~zero, spectrum.errors * ~zero, vectors)
 
 
+def certain_count(whole: Spectrum, tol: float) -> int:
+    """How many of the leading values, out of all that there are, are within `tol`."""
+    # Rounding may also have pushed a larger value down the list.
+    ceilings = np.maximum.accumulate((whole.values + whole.errors)[::-1])[::-1]
+    return int(np.logical_and.accumulate(ceilings <= (1 + tol) * whole.values).sum())
+
+
 def is_zero(spectrum: Spectrum, operator: Operator) -> NDArray[np.bool_]:
     ceiling = np.maximum(spectrum.values, 0.0) + spectrum.errors
     zero: NDArray[np.bool_] = ceiling <= _SURELY_ABOVE_ZERO

@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +22,6 @@ from gpupca.support.arrays import (
     Floats,
     Positions,
     epsilon,
-    to_host,
     working_precision,
 )
 
@@ -33,13 +31,6 @@ _MOST_READS = 4
 _MOST_CANCELLING = 150
 # A short calculation that should give a constant can be this many ε off.
 _ROUNDING_STEPS = 4
-
-
-class Covariance(NamedTuple):
-    matrix: Floats
-    """Before scaling; exactly 0 for a constant column."""
-    error: float
-    """The most that a correlation taken from it is off."""
 
 
 @dataclass(frozen=True)
@@ -72,16 +63,14 @@ class Columns:
         """The most variances that can be above zero."""
         return min(self.moments.rows - self.centred, len(self.live))
 
-    def covariance(self, tol: float) -> Covariance:
-        """A copy of what a full pass has formed. Some column must vary."""
+    def correlation_error(self, tol: float) -> float:
+        """The most that a correlation from a full pass is off. Some column must vary."""
         moments, live = self.moments, self.live
         rounding = moments.rounding.scaled(live, np.ones(len(live)))
         error = rounding.of_correlations(moments.squares[live])
         if error > tol and self.preparation.precision == FLOAT32:
             raise PrecisionLostError("the correlations are lost in float32's rounding")
-        matrix = to_host(moments.scatter) / (moments.weight - 1)
-        matrix[self.variance == 0] = matrix[:, self.variance == 0] = 0
-        return Covariance(matrix, error)
+        return error
 
     def shifted(self, slack: float, sparse: bool, skip_constant: bool) -> RowPreparation:
         """The preparation for later passes, now that the means are known."""

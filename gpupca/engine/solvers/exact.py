@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gpupca.backends import Backend
 from gpupca.engine.passes.rounding import Rounding
 from gpupca.engine.planning.krylov_sizes import MATRIX_WIDTH, matrix_patience
 from gpupca.engine.solvers.certify import certified
@@ -24,7 +25,7 @@ def solve_exactly(operator: Operator, goal: Goal) -> Spectrum:
 def solve_wholly(operator: Operator, goal: Goal) -> tuple[Spectrum, Spectrum]:
     """The same, and every pair as far as the matrix resolves it."""
     formed = operator.form()
-    whole = _decompose(operator, formed, operator.size)
+    whole = decompose(operator.backend, formed, operator.size)
     return _certain(whole, operator, formed, goal), whole
 
 
@@ -35,7 +36,7 @@ def _certain(spectrum: Spectrum, operator: Operator, formed: Formed, goal: Goal)
     if operator.reader.precision == FLOAT32:
         raise PrecisionLostError("the smallest variances kept are lost in float32's rounding")
     if len(spectrum.values) < operator.size:
-        spectrum = _decompose(operator, formed, operator.size)
+        spectrum = decompose(operator.backend, formed, operator.size)
         if (result := certified(spectrum, operator, goal)) is not None:
             return result
     refined = refine(spectrum, operator, formed.rounding.magnitude, goal)
@@ -66,12 +67,12 @@ def _leading(operator: Operator, formed: Formed, goal: Goal) -> Spectrum:
             found = found._replace(vectors=to_host(found.vectors))
             return _with_rounding(found, next_ceiling, formed.rounding)
     # One more pair shows the gap below those that are kept.
-    return _decompose(operator, formed, min(goal.count + 1, operator.size))
+    return decompose(operator.backend, formed, min(goal.count + 1, operator.size))
 
 
-def _decompose(operator: Operator, formed: Formed, count: int) -> Spectrum:
+def decompose(backend: Backend, formed: Formed, count: int) -> Spectrum:
     """This many pairs, and those that follow if they come for nothing."""
-    values, vectors = operator.backend.eigh(formed.matrix, count)
+    values, vectors = backend.eigh(formed.matrix, count)
     vectors = np.ascontiguousarray(to_host(vectors))
     return _with_rounding(
         Spectrum(values, np.zeros(len(values)), vectors), values[-1], formed.rounding

@@ -12,10 +12,7 @@ import numpy as np
 from gpupca.engine.passes.rounding import unit_roundoff
 from gpupca.errors import AccuracyError
 from gpupca.sources import Source
-from gpupca.support.arrays import FLOAT64, Floats
-
-LARGE = 2.0**52
-"""From about here, float64 cannot hold every integer."""
+from gpupca.support.arrays import FLOAT64, LARGE_INTEGER, Floats
 
 _LARGEST_INTEGER = 2.0**64
 
@@ -25,7 +22,7 @@ def reading_errors(source: Source, mean: Floats, variance: Floats, tol: float) -
     if not source.rounds_integers:
         return None
     sizes = np.hypot(mean, np.sqrt(variance))
-    large = (sizes >= LARGE) & (sizes <= _LARGEST_INTEGER) & (variance > 0)
+    large = (sizes >= LARGE_INTEGER) & (sizes <= _LARGEST_INTEGER) & (variance > 0)
     if not large.any():
         return None
     moved = unit_roundoff(FLOAT64) * sizes / np.sqrt(np.where(large, variance, np.inf))

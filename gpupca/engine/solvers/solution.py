@@ -12,7 +12,7 @@ from gpupca.engine.passes.resident import uploaded
 from gpupca.engine.planning import Plan, Route, check_count
 from gpupca.engine.solvers import large_integers
 from gpupca.engine.solvers.attempts import attempt
-from gpupca.engine.solvers.columns import Columns, Covariance, read_columns
+from gpupca.engine.solvers.columns import Columns, read_columns
 from gpupca.engine.solvers.exact import solve_exactly, solve_wholly
 from gpupca.engine.solvers.finish import completed, fix_signs
 from gpupca.engine.solvers.goal import Goal, Spectrum
@@ -20,13 +20,15 @@ from gpupca.engine.solvers.operators import CovarianceOperator, GramOperator, Op
 from gpupca.engine.solvers.randomized import solve_by_iteration
 from gpupca.options.fit import Options
 from gpupca.sources import Source
-from gpupca.support.arrays import DType, Floats
+from gpupca.support.arrays import DType, Floats, to_host
 
 
 class Whole(NamedTuple):
     """What the covariance solver knows beyond the kept components."""
 
-    covariance: Covariance
+    scatter: Floats
+    """On the host, as it was formed."""
+    correlation_error: float
     shares: Floats
     """Of every component. The smallest may be lost in rounding."""
     errors: Floats
@@ -89,9 +91,10 @@ def _solution(
             exhaustive = options.share is None and count > columns.rank
             spectrum = solve_by_iteration(operator, goal, route, options.random_state, exhaustive)
         elif whole:
-            covariance = columns.covariance(options.tol)
+            error = columns.correlation_error(options.tol)
+            scatter = np.array(to_host(columns.moments.scatter))
             spectrum, rough = solve_wholly(operator, goal)
-            everything = Whole(covariance, rough.values, rough.errors)
+            everything = Whole(scatter, error, rough.values, rough.errors)
         else:
             spectrum = solve_exactly(operator, goal)
         values, errors, vectors = _above_zero(spectrum)

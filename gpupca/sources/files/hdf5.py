@@ -13,8 +13,8 @@ from gpupca.options.policy import PolicyError
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files.hierarchy import Node, array_node, open_tree
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.sources.stamp import FileStamp, Stamp
 from gpupca.support.extras import needs_extra
 

@@ -11,9 +11,9 @@ from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files.dense_matrix import DenseMatrix
 from gpupca.sources.files.keys import choose_key, is_matrix
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource, StoredMatrix
 from gpupca.sources.files.stored import StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.sources.stamp import Stamp, blaming_changes
 
 _SPARSE = ("csr_matrix", "csc_matrix")

@@ -50,7 +50,7 @@ class JoinedSource(Source):
         self.paths = (*paths, *(path for source in sources for path in source.paths))
         self.stamps = tuple(stamp for source in sources for stamp in source.stamps)
         self.notes = tuple(dict.fromkeys(note for source in sources for note in source.notes))
-        self.usual_notes = first.usual_notes
+        self.usual_notes, self.left_out = first.usual_notes, first.left_out
         if all(first.id_name in (each.id_name, *(each.names or ())) for each in sources):
             self.id_name = first.id_name
 

@@ -13,8 +13,8 @@ from gpupca.errors import InputError, OptionError
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Axis, Block, Part, Source
 from gpupca.sources.columns import find_columns
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import Cursor, StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.support.arrays import Array, DType, Positions, is_sparse, working_precision
 
 

@@ -19,10 +19,10 @@ from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
 from gpupca.sources.files.dense_matrix import DenseMatrix
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource
 from gpupca.sources.files.sparse_matrix import Entries, Regrouped
 from gpupca.sources.files.stored import StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.support.arrays import Array, DType
 
 _KIND = "a Matrix Market file"

@@ -16,9 +16,9 @@ import numpy as np
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import ALL, Source
 from gpupca.sources.files.dense_matrix import DenseMatrix
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource
 from gpupca.sources.files.stored import STREAM_READ_BYTES, StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.support.arrays import Array, DType
 
 OpenFile: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]

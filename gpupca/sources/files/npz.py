@@ -15,10 +15,10 @@ from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source, matrix_shape
 from gpupca.sources.files.dense_matrix import DenseMatrix
 from gpupca.sources.files.keys import choose_key, is_matrix
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.matrix import MatrixSource, StoredMatrix
 from gpupca.sources.files.npy import describe
 from gpupca.sources.files.stored import StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.support.arrays import Array
 
 _KIND = "a .npz file"

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from gpupca.errors import InputError, OptionError
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
-from gpupca.sources.files import remote
-from gpupca.sources.files.copies import local_copy
 from gpupca.sources.files.joined import JoinedSource, Member
-from gpupca.sources.files.location import Location
-from gpupca.sources.files.references import expand, files_in, is_folder
-from gpupca.sources.files.versions import file_stamp
+from gpupca.sources.locations import remote
+from gpupca.sources.locations.copies import local_copy
+from gpupca.sources.locations.location import Location
+from gpupca.sources.locations.references import expand, files_in, is_folder
+from gpupca.sources.locations.versions import file_stamp
 from gpupca.sources.stamp import REQUESTS_AT_A_TIME, blaming_changes, check
 
 

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -18,11 +18,13 @@ from gpupca.options.reading import ReadOptions
 from gpupca.outputs.cells import arrow_numbers
 from gpupca.sources.arrow import index_columns, index_header
 from gpupca.sources.base import Source
-from gpupca.sources.files.location import Location
+from gpupca.sources.locations.location import Location
+from gpupca.sources.roles import SAMPLE_ROWS
 from gpupca.sources.tables.arrow import open_arrow
+from gpupca.support.arrays import Floats
 
 _KIND = "a Parquet file"
-_SAMPLE_ROWS = 1000
+_WIDE_TYPES = {pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float64()}
 # Not powers of two: columns so far apart would share the same few lines of the cache.
 _BATCH_BYTES = 20_000_000
 _BATCH_ROWS = (1000, 100_000)
@@ -114,11 +116,20 @@ def open_parquet(location: Location, options: ReadOptions) -> Source:
             for number, group in enumerate(groups)
             if group.num_rows
         ]
-        sample = _sample(pieces, schema, names)
+        schema = pa.schema([schema.field(name) for name in names])
+        samples = _samples(schema, next((group for group in groups if group.num_rows), None))
     if index is not None and not index_header(index):
-        sample, index = sample.rename_columns(["" if n == index else n for n in names]), ""
+        place, index = names.index(index), ""
+        schema = schema.set(place, schema.field(place).with_name(index))
     source = open_arrow(
-        sample, pieces, options, label=location.label, n_rows=starts[-1], index=index
+        schema,
+        samples,
+        partial(_top, pieces, schema),
+        pieces,
+        options,
+        label=location.label,
+        n_rows=starts[-1],
+        index=index,
     )
     largest = max((group.total_byte_size for group in groups), default=0)
     row_bytes = len(names) * cell_bytes
@@ -162,20 +173,19 @@ def _check(location: Location, footer: Any, groups: list[Any], names: tuple[str,
         location.check_size(max(declared, 4 * cells))
 
 
-def _sample(pieces: Sequence[_RowGroup], schema: Any, names: tuple[str, ...]) -> Any:
+def _samples(schema: Any, group: Any) -> Floats:
+    """From the statistics, since reading one value of a column costs a whole page."""
+    samples = dict.fromkeys(schema.names, 0.0)
+    # Narrower types cannot hold a date.
+    wide = {field.name for field in schema if field.type in _WIDE_TYPES}
+    for column in map(group.column, range(group.num_columns)) if group and wide else ():
+        if column.path_in_schema in wide and (statistics := column.statistics) is not None:
+            samples[column.path_in_schema] = statistics.max if statistics.has_min_max else np.nan
+    return np.array(list(samples.values()), np.float64)
+
+
+def _top(pieces: Sequence[_RowGroup], schema: Any, positions: list[int]) -> Sequence[Any]:
     if not pieces:
-        return pa.RecordBatch.from_pylist([], pa.schema([schema.field(name) for name in names]))
-    # A column costs a whole page to sample, and past the first, a numeric type says enough.
-    kinds = [schema.field(name).type for name in names]
-    telling = [at for at, kind in enumerate(kinds) if at == 0 or not _is_plain_number(kind)]
-    with closing(pieces[0].batches(telling, _SAMPLE_ROWS)) as batches:
-        batch = next(batches)
-    read = dict(zip(telling, batch.columns, strict=True))
-    columns = [
-        read[at] if at in read else pa.nulls(batch.num_rows, kind) for at, kind in enumerate(kinds)
-    ]
-    return pa.RecordBatch.from_arrays(columns, names=names)
-
-
-def _is_plain_number(kind: Any) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+        return [pa.nulls(0, schema.field(position).type) for position in positions]
+    with closing(pieces[0].batches(positions, SAMPLE_ROWS)) as batches:
+        return list(next(batches).columns)

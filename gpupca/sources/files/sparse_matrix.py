@@ -11,8 +11,8 @@ import scipy.sparse
 
 from gpupca.errors import InputError
 from gpupca.sources.base import matrix_shape
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import Cursor, StoredArray
+from gpupca.sources.locations.location import Location
 from gpupca.sources.sparse import cuts, entry_limit
 from gpupca.storage.scratch_arrays import ScratchArrays, open_scratch_arrays
 from gpupca.support.arrays import FLOAT32, Array, DType

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpupca.sources.files.location import Location
+from gpupca.sources.locations.location import Location
 from gpupca.support.arrays import Array, DType
 
 # A call to a format's library, or to a server, costs as much as reading a few hundred kB.

@@ -15,11 +15,11 @@ from gpupca.errors import InputError
 from gpupca.options.policy import PolicyError
 from gpupca.options.reading import ReadOptions
 from gpupca.sources.base import Source
-from gpupca.sources.files import remote
 from gpupca.sources.files.hierarchy import Node, array_node, open_tree
-from gpupca.sources.files.location import Location
 from gpupca.sources.files.stored import SLAB_BYTES, StoredArray
-from gpupca.sources.files.versions import folder_stamp
+from gpupca.sources.locations import remote
+from gpupca.sources.locations.location import Location
+from gpupca.sources.locations.versions import folder_stamp
 from gpupca.sources.stamp import Stamp, changed
 from gpupca.support.extras import needs_extra
 

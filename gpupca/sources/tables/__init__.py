@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from gpupca.sources.base import RowError, Source
+from gpupca.sources.cell_values import as_text
 from gpupca.sources.tables.delimited import open_text
 from gpupca.sources.tables.excel import open_excel
-from gpupca.sources.tables.roles import as_text
 
 __all__ = ["open_excel", "open_text", "text_columns"]
 

@@ -3,7 +3,7 @@
 Nothing here calls `pyarrow.array`, `pyarrow.scalar` or `Array.to_numpy`, which import pandas.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Protocol
@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from gpupca.options.reading import ReadOptions
 from gpupca.outputs.cell_text import unguard
+from gpupca.sources.arrow import is_number, to_cells
+from gpupca.sources.cell_values import Cell, NumberStyle, as_text, find_style
+from gpupca.sources.roles import typed_roles
 from gpupca.sources.tables.cells import STRAYS_PER_COLUMN, Cells, Piece, Stray, spread
-from gpupca.sources.tables.numbers import Cell, NumberStyle, find_style
-from gpupca.sources.tables.roles import as_text, find_roles
 from gpupca.sources.tables.source import StreamedTable, TableLayout
 from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Floats
 
@@ -33,7 +34,9 @@ class Batches(Protocol):
 
 
 def open_arrow(
-    sample: Any,
+    schema: Any,
+    samples: Floats,
+    read_top: Callable[[list[int]], Sequence[Any]],
     pieces: Sequence[Batches],
     options: ReadOptions,
     *,
@@ -41,21 +44,25 @@ def open_arrow(
     n_rows: int,
     index: str | None = None,
 ) -> StreamedTable:
-    """A source of typed columns. `sample` has the first rows; `index` names a stored index."""
-    names = tuple(sample.schema.names)
-    # Beyond the first column, which may count the rows, a numeric type says all there is to know.
-    columns = [
-        [0.0] if position and is_number(column.type) else to_cells(column)
-        for position, column in enumerate(sample.columns)
-    ]
-    if len(columns) > 1 and is_number(sample.column(0).type) and set(columns[0]) <= {None}:
-        columns[0] = [0.0]
+    """A source of typed columns. `index` names a stored index.
+
+    `read_top` gives the first rows of some columns, and `samples` are those of `typed_roles`.
+    """
+    names, are_numbers = tuple(schema.names), list(map(is_number, schema.types))
+    columns: dict[int, list[Cell]] = {}
+
+    def read_cells(positions: list[int]) -> list[list[Cell]]:
+        columns.update(zip(positions, map(to_cells, read_top(positions)), strict=True))
+        return list(columns.values())
+
     stored_index = names.index(index) if index in names else None
-    roles = find_roles(names, columns, options, index=stored_index)
-    texts = [columns[p] for p in roles.usual if not is_number(sample.column(p).type)]
+    roles = typed_roles(
+        names, samples, are_numbers, read_cells, options, n_rows=n_rows, index=stored_index
+    )
+    texts = [columns[p] for p in roles.usual if not are_numbers[p] and roles.kinds[p] == "number"]
     rows = zip(*texts, strict=True)
     style = find_style(rows, options.decimal, tuple(options.na_values), ",", label)
-    narrow = frozenset(place for place, field in enumerate(sample.schema) if field.type in _NARROW)
+    narrow = frozenset(place for place, field in enumerate(schema) if field.type in _NARROW)
     table = TableLayout(label, names, roles, style, style.notes, narrow)
     return StreamedTable(table, _TypedBody(pieces), n_rows, rows_known=True)
 
@@ -129,26 +136,6 @@ class ArrowCells:
             return np.from_dlpack(array)
         texts = map(as_text, to_cells(array))
         return np.fromiter(map(unguard, texts) if self._guarded else texts, object, len(array))
-
-
-def is_number(kind: Any) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
-    return any(test(kind) for test in tests)
-
-
-def to_cells(array: Any) -> list[Cell]:
-    if pa.types.is_temporal(array.type):
-        unit = " " + array.type.unit if pa.types.is_duration(array.type) else ""
-        texts = array.cast(pa.string()).to_pylist()
-        # Times to the nanosecond would need pandas, and show a fraction even where it is zero.
-        return [text and _without_zero_fraction(text) + unit for text in texts]
-    return list(array.to_pylist())
-
-
-def _without_zero_fraction(time: str) -> str:
-    whole, _, fraction = time.partition(".")
-    rest = fraction.lstrip("0")
-    return time if rest[:1].isdigit() else whole + rest
 
 
 def _to_floats(

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpupca.outputs.cell_text import unguard
+from gpupca.sources.cell_values import NumberStyle, as_text
 from gpupca.sources.tables.header import Row, trimmed
-from gpupca.sources.tables.numbers import NumberStyle
-from gpupca.sources.tables.roles import as_text
 from gpupca.support.arrays import Array, DType
 
 STRAYS_PER_COLUMN = 5

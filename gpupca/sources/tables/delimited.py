@@ -5,11 +5,12 @@ import re
 from collections import Counter
 from contextlib import suppress
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
 from gpupca.outputs.cell_text import unguard
+from gpupca.sources.locations.location import Location
 from gpupca.sources.tables.decoding import decode_text, find_encoding
 from gpupca.sources.tables.header import find_head
 from gpupca.sources.tables.late_marks import LateMarks
@@ -20,9 +21,6 @@ from gpupca.sources.tables.separator import USUAL_MARKS, find_separator
 from gpupca.sources.tables.source import StreamedTable, TableSource
 from gpupca.sources.tables.survey import describe_table
 from gpupca.support.sizes import format_size
-
-if TYPE_CHECKING:
-    from gpupca.sources.files.location import Location
 
 SAMPLE_BYTES = 128 << 10
 CHUNK_BYTES = 2 << 20
@@ -47,7 +45,7 @@ class _Sample(NamedTuple):
     whole: bool
 
 
-def open_text(location: "Location", options: ReadOptions, *, keep: bool = True) -> TableSource:
+def open_text(location: Location, options: ReadOptions, *, keep: bool = True) -> TableSource:
     """A source of CSV or other delimited text. A small file is parsed at once, if `keep`."""
     label, skipped = location.label, options.skip_rows or 0
     with location.reading("delimited text"):
@@ -104,7 +102,7 @@ def _chunk_bytes(row_bytes: int) -> int:
     return max(CHUNK_BYTES, *(min(rows * row_bytes, most) for rows, most in _CHUNK_ROWS_AND_BYTES))
 
 
-def _read_sample(location: "Location", options: ReadOptions) -> _Sample:
+def _read_sample(location: Location, options: ReadOptions) -> _Sample:
     label, skipped = location.label, options.skip_rows or 0
     raw, whole = _first_lines(location, skipped)
     encoding = codecs.lookup(options.encoding or find_encoding(raw, label)).name
@@ -120,7 +118,7 @@ def _read_sample(location: "Location", options: ReadOptions) -> _Sample:
     return _Sample(b"".join(lines[skipped:]), None if as_it_is else encoding, whole)
 
 
-def _first_lines(location: "Location", skipped: int) -> tuple[bytes, bool]:
+def _first_lines(location: Location, skipped: int) -> tuple[bytes, bool]:
     """Whole lines, and whether they are all that the file has."""
     label = location.label
     raw, whole, line_ends = bytearray(), False, Counter[bytes]()

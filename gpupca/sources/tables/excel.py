@@ -4,10 +4,12 @@ import io
 import reprlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
+from gpupca.sources.locations.location import Location
+from gpupca.sources.roles import CODE, YEAR
 from gpupca.sources.tables.cells import Cells, ListedCells, Piece
 from gpupca.sources.tables.header import Row, find_head
 from gpupca.sources.tables.loaded import LoadedTable
@@ -15,9 +17,6 @@ from gpupca.sources.tables.sheet_extent import check_extent
 from gpupca.sources.tables.source import TableLayout, TableSource
 from gpupca.sources.tables.survey import describe_table, list_cells
 from gpupca.support.extras import needs_extra
-
-if TYPE_CHECKING:
-    from gpupca.sources.files.location import Location
 
 _PROBED_ROWS = 1000
 
@@ -41,7 +40,7 @@ class _Sheet:
         return f"row {self.cells.rows[row].line} of {self.label}"
 
 
-def open_excel(location: "Location", options: ReadOptions) -> TableSource:
+def open_excel(location: Location, options: ReadOptions) -> TableSource:
     """The sheet that `key` names, or else the first visible one with a table of numbers."""
     with needs_extra("excel", f"Reading {location.label}"):
         from python_calamine import CalamineWorkbook, PasswordError
@@ -60,7 +59,7 @@ def open_excel(location: "Location", options: ReadOptions) -> TableSource:
     return source
 
 
-def _content(location: "Location") -> bytes:
+def _content(location: Location) -> bytes:
     location.check_size(chunk=location.size)
     with location.open_decompressed() as file:
         content = file.read()
@@ -69,7 +68,7 @@ def _content(location: "Location") -> bytes:
 
 
 def _choose_sheet(
-    book: Any, location: "Location", options: ReadOptions
+    book: Any, location: Location, options: ReadOptions
 ) -> tuple[str, TableLayout, _Sheet]:
     names = _visible(book) if options.key is None else [_named(book, options.key, location.label)]
     best: tuple[str, TableLayout, _Sheet] | None = None
@@ -87,7 +86,8 @@ def _choose_sheet(
                 raise
             failure = error
             continue
-        if len(table.roles.usual) > 1:
+        labels = sum(kind in (CODE, YEAR) for kind in table.roles.left_out.values())
+        if len(table.roles.usual) + labels > 1:
             return name, table, sheet
         if best is None or len(sheet.cells) > len(best[2].cells):
             best = name, table, sheet

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
+from gpupca.sources.cell_values import Cell, as_text, guess_number, is_present
 from gpupca.sources.tables.first_row import Corner, judge
-from gpupca.sources.tables.numbers import Cell, guess_number, is_present
-from gpupca.sources.tables.roles import as_text
 
 _PROBED_ROWS = 40
 _PROBED_COLUMNS = 200

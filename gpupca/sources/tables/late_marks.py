@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gpupca.sources.cell_values import NumberStyle, find_style, is_present
 from gpupca.sources.tables.cells import Cells
 from gpupca.sources.tables.header import Row
-from gpupca.sources.tables.numbers import NumberStyle, find_style, is_present
 from gpupca.sources.tables.separator import Separator
 from gpupca.sources.tables.source import TableLayout
 from gpupca.support.arrays import FLOAT64

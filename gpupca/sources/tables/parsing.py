@@ -12,20 +12,18 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
+from gpupca.sources.cell_values import MISSING, NumberStyle
+from gpupca.sources.locations.location import Location
 from gpupca.sources.tables import chunks
 from gpupca.sources.tables.cells import Cells, Flaw, ListedCells, Piece
 from gpupca.sources.tables.chunks import Chunk, cut_rows, has_stray_quotes, next_row_start
 from gpupca.sources.tables.decoding import undecodable
 from gpupca.sources.tables.header import Row
 from gpupca.sources.tables.late_marks import LateMarks
-from gpupca.sources.tables.numbers import MISSING, NumberStyle
 from gpupca.sources.tables.separator import Separator
 from gpupca.sources.tables.survey import list_cells
-
-if TYPE_CHECKING:
-    from gpupca.sources.files.location import Location
 
 # Arrow spends kilobytes on each column of each chunk. Beyond this, Python does better.
 ARROW_COLUMNS = 10_000
@@ -37,7 +35,7 @@ _BAD_QUOTE = "has a quote that is never closed, or text right after a closing qu
 class DelimitedText:
     """The rows of a file whose layout is settled."""
 
-    location: "Location"
+    location: Location
     encoding: str | None
     """None for UTF-8 with lines that end in a line feed, whose bytes are parsed as they are."""
     separator: Separator

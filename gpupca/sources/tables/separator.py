@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpupca.errors import OptionError
+from gpupca.sources.cell_values import guess_number, is_present
 from gpupca.sources.tables.header import Row, is_blank, usual_width
-from gpupca.sources.tables.numbers import guess_number, is_present
 
 _PROBED_ROWS = 30
 _PROBED_CELLS = 50

@@ -5,12 +5,10 @@ import io
 import re
 import string
 import zipfile
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from gpupca.errors import InputError
-
-if TYPE_CHECKING:
-    from gpupca.sources.files.location import Location
+from gpupca.sources.locations.location import Location
 
 # The parser allocates every cell up to the farthest, and aborts the process if it cannot.
 _MOST_CELLS = 200_000_000
@@ -21,7 +19,7 @@ _OVERLAP_BYTES = 256
 _FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,7}+\d{1,10}+)["'][^<>]{0,200}+(?<!/)>""")
 
 
-def check_extent(content: bytes, location: "Location") -> None:
+def check_extent(content: bytes, location: Location) -> None:
     """Only .xlsx needs this: a sheet of the older format cannot be that large."""
     if not zipfile.is_zipfile(io.BytesIO(content)):
         return

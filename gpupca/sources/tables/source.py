@@ -11,6 +11,8 @@ import numpy as np
 
 from gpupca.errors import InputError
 from gpupca.sources.base import Axis, Block, Part, RowError, Source
+from gpupca.sources.cell_values import NumberStyle, guess_number, is_present, other_unit
+from gpupca.sources.roles import Roles, positions_of
 from gpupca.sources.tables.cells import (
     STRAYS_PER_COLUMN,
     Body,
@@ -20,8 +22,6 @@ from gpupca.sources.tables.cells import (
     all_cells,
     spread,
 )
-from gpupca.sources.tables.numbers import NumberStyle, guess_number, is_present, other_unit
-from gpupca.sources.tables.roles import Roles, positions_of
 from gpupca.sources.tables.totals import find_total, may_hold_total
 from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Floats, Positions
 
@@ -149,7 +149,7 @@ class TableSource(Source):
         self.labelling: int | None = None
         self.names, self.n_columns, self.dtype = table.names, len(self.chosen), self._dtype()
         self.notes, self.usual_notes = table.notes, table.roles.notes
-        self.id_name = self._id_name(table.roles.id)
+        self.left_out, self.id_name = table.roles.left_out, self._id_name(table.roles.id)
         self._selected = False
 
     def usual_columns(self) -> Positions | None:
@@ -175,7 +175,13 @@ class TableSource(Source):
 
     def check_numeric(self) -> None:
         for column in self.chosen:
-            if (kind := self.table.roles.kinds[column]) in ("text", "date"):
+            if (kind := self.table.roles.kinds[column]) == "vector":
+                raise InputError(
+                    f"Column {self.table.column_label(column)} of {self.table.label} holds "
+                    "vectors. To analyse them, save them as a matrix, such as .npy; to analyse the "
+                    "other columns, leave this one out with exclude=."
+                )
+            if kind in ("text", "date"):
                 raise InputError(
                     f"Column {self.table.column_label(column)} of {self.table.label} holds "
                     f"{'dates' if kind == 'date' else kind}, but PCA needs numbers. Choose other "

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpupca.errors import InputError
 from gpupca.options.reading import ReadOptions
+from gpupca.sources.cell_values import Cell, find_style, guess_number, is_present, signed_cells
+from gpupca.sources.roles import find_roles, positions_of
 from gpupca.sources.tables.cells import ListedCells, evened
 from gpupca.sources.tables.header import Head, Row, holds_data, without_footer
-from gpupca.sources.tables.numbers import Cell, find_style, guess_number, is_present, signed_cells
-from gpupca.sources.tables.roles import find_roles
 from gpupca.sources.tables.source import TableLayout
 from gpupca.sources.tables.totals import LABEL_COLUMNS, are_subtotals, count_summaries, is_label
 from gpupca.support.arrays import FLOAT64
@@ -43,8 +43,9 @@ def describe_table(
     texts = {place: columns[place] for place in roles.usual if str in map(type, columns[place])}
     spelled = zip(*texts.values(), strict=True)
     style = find_style(spelled, options.decimal, tuple(options.na_values), separator, label)
-    unsure = () if whole else roles.left_out
-    doubted = tuple(place for place in unsure if roles.kinds[place] in ("text", "empty"))
+    mentioned = {roles.id, *positions_of(head.names, head.width, dict.fromkeys(options.exclude))}
+    unsure = [place for place, kind in enumerate(roles.kinds) if kind in ("text", "empty")]
+    doubted = () if whole else tuple(place for place in unsure if place not in mentioned)
     labels = {cell for column in columns[:LABEL_COLUMNS] for cell in set(column) if is_label(cell)}
     notes += style.notes
     units = {place: cell for place in texts for cell in signed_cells(texts[place], style)[:1]}

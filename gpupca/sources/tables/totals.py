@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from gpupca.sources.cell_values import Cell
 from gpupca.sources.tables.header import Row
-from gpupca.sources.tables.numbers import Cell
 from gpupca.support.arrays import Floats
 
 LABEL_COLUMNS = 3

@@ -167,7 +167,7 @@ def _score_rows(order: Order) -> dict[str, Any]:
     model, rows = _load(order.model), order.body["rows"]
     if isinstance(rows[0], dict):
         # They are in the model's order now, so its choice of columns must not be made again.
-        rows, model = _by_name(rows, model.feature_names), replace(model, columns=None)
+        rows, model = _by_name(rows, model.feature_names), model.with_features(positions=None)
     scores = model.transform(np.array(rows, dtype=np.float64))
     return {"component_names": model.component_names, "scores": scores.tolist()}
 

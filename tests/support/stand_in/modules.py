@@ -14,8 +14,8 @@ from tests.support.stand_in.array import elementwise, ndarray, on_device
 from tests.support.stand_in.kernels import RawKernel
 
 _UFUNCS = (
-    "abs", "add", "frexp", "isfinite", "isnan", "ldexp", "maximum", "minimum", "multiply", "rint",
-    "sign", "sqrt", "square", "subtract",
+    "abs", "add", "expm1", "frexp", "isfinite", "isnan", "ldexp", "log1p", "maximum", "minimum",
+    "multiply", "rint", "sign", "sqrt", "square", "subtract",
 )  # fmt: skip
 _ATTRIBUTES = {
     "cudaDevAttrClockRate": 13,

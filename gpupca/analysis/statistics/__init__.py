@@ -1,0 +1,1 @@
+"""The mathematics that the analyses apply to models and summaries."""
