@@ -18,7 +18,11 @@ def drawn(seed):
     data = data.toarray() if scipy.sparse.issparse(data) else data
     options = {"scale": options.get("scale", False), "weights": options.get("weights")}
     truth = reference(data, **options)
-    count = min(count, 5, int(np.count_nonzero(truth.variances > 1e-9 * truth.variances[0])))
+    count = min(
+        count if isinstance(count, int) else 5,
+        5,
+        int(np.count_nonzero(truth.variances > 1e-9 * truth.variances[0])),
+    )
     return data, count, options, truth
 
 

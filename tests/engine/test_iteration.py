@@ -2,13 +2,17 @@
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
+import gpupca
 from gpupca.backends import CPU
 from gpupca.engine.solvers.goal import Goal
 from gpupca.engine.solvers.hidden import chance_of_hiding
 from gpupca.engine.solvers.iteration import Iteration
 from gpupca.engine.solvers.krylov import KrylovBasis
 from gpupca.support.arrays import FLOAT64
+from tests.support.real_rows import draw
+from tests.support.reference import assert_promise
 
 SIZE = 300
 
@@ -51,3 +55,13 @@ def test_a_value_that_the_start_nearly_misses_is_given_its_chance(restart):
     assert basis.ritz().values[0] < values[1]
     assert chances[0] > 1e-3
     assert 1e-38 < chances[-1] < 1e-6
+
+
+@pytest.mark.parametrize("seed", [19, 21, 31])
+def test_a_last_block_of_one_vector_has_its_rounding_measured(seed):
+    # 17 columns leave one vector after a block of 16, and idle rows all round alike.
+    data, count, options, _ = draw(103094, 4_000_000)
+    weights = options["weights"].clip(max=3)
+    with threadpool_limits(1):
+        how = {"solver": "randomized", "random_state": seed, "device": "cpu"}
+        assert_promise(gpupca.fit(data, count, weights=weights, **how), data, weights=weights)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import gpupca
 from gpupca.backends import CPU
 from tests.support.real_rows import KINDS, draw
-from tests.support.reference import assert_promise
+from tests.support.reference import assert_promise, reference
 
 pytestmark = pytest.mark.usefixtures("as_if_large")
 
@@ -28,6 +28,13 @@ def test_a_sound_gpu_passes_its_checks(gpu, tall_solver, seed):
     data, count, options, _ = draw(seed, 30_000)
     solver = "gram" if data.shape[1] > 500 and tall_solver == "covariance" else tall_solver
     assert_promise(gpupca.fit(data, count, solver=solver, device=gpu, **options), data, **options)
+
+
+def test_the_reference_finds_no_variance_between_copies_of_a_column():
+    data = np.random.default_rng(0).standard_normal((300, 2))[:, np.arange(500) % 2]
+    variances = reference(data).variances
+    assert_allclose(variances[:2], 250 * reference(data[:, :2]).variances)
+    assert not variances[2:].any()
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -97,12 +97,12 @@ def test_a_missing_value_stays_one_and_no_step_makes_one():
     assert_promise(model, np.delete(STEPPED, 5, axis=0))
     data[333, 4] = -1
     for given in (data, scipy.sparse.csr_array(data)):
-        with pytest.raises(gpupca.InputError, match="'log1p' has no finite result .* row 333"):
+        with pytest.raises(gpupca.InputError, match=r"'log1p' has no finite result .* row 333"):
             gpupca.fit(given, steps=STEPS, missing="mean")
 
 
 def test_what_cannot_be_done_is_refused():
-    with pytest.raises(gpupca.OptionError, match="'log', which is no step. Choose from 'l2'"):
+    with pytest.raises(gpupca.OptionError, match=r"'log', which is no step. Choose from 'l2'"):
         gpupca.fit(COUNTS, steps="log")
     with pytest.raises(gpupca.OptionError, match="Write that step as l2"):
         gpupca.fit(COUNTS, steps="l2=3")

@@ -90,5 +90,5 @@ def test_results_share_no_header():
 
 
 def test_a_misspelt_option_is_named():
-    with pytest.raises(TypeError, match="'output'. Did you mean 'out'"):
+    with pytest.raises(TypeError, match=r"'output'. Did you mean 'out'"):
         gpupca.fit(np.eye(3)).transform(np.eye(3), output="scores.csv")

@@ -34,6 +34,19 @@ def _svd(values):
     return singular, np.hstack([part @ factor.Q.T for part, factor in parts])
 
 
+def _svd_of_distinct_columns(values):
+    """Copies of a column round alike too, and would seem to leave some variance between them."""
+    odd = np.random.default_rng(0).integers(1 << 62, size=(len(values), 1), dtype=np.uint64) * 2 + 1
+    keys = (values.view(np.uint64) * odd).sum(axis=0)
+    _, first, which, copies = np.unique(keys, True, True, True)
+    if len(first) == len(keys) or not np.array_equal(values[:, first[which]], values):
+        return _svd(values)
+    singular, components = _svd(values[:, first] * np.sqrt(copies))
+    rest = min(values.shape) - len(singular)
+    components = (components / np.sqrt(copies))[:, which]
+    return np.pad(singular, (0, rest)), np.pad(components, [(0, rest), (0, 0)])
+
+
 def reference(data, *, center=True, scale=False, weights=None):
     data = data.toarray() if scipy.sparse.issparse(data) else data
     values = np.asarray(data)
@@ -61,7 +74,7 @@ def reference(data, *, center=True, scale=False, weights=None):
         values[:, constant], spread[constant] = 0, 0
     divisor = np.where(spread > 0, spread, 1.0) if scale else np.ones(len(spread))
     values /= divisor
-    singular, components = _svd(values)
+    singular, components = _svd_of_distinct_columns(values)
     leaders = components[np.arange(len(components)), np.abs(components).argmax(axis=1)]
     return Reference(singular**2, components * np.sign(leaders)[:, None], mean, divisor, values)
 

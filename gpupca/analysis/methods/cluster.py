@@ -26,7 +26,7 @@ from gpupca.support.extras import needs_extra
 
 _MOST_SAMPLE_ROWS = 1 << 20
 # Drawing the sample and k-means keep a few copies of it.
-_SAMPLE_COPIES = 8
+_SAMPLE_COPIES = 12
 
 
 @dataclass(frozen=True, eq=False)

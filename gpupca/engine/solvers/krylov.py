@@ -15,8 +15,10 @@ from gpupca.engine.solvers.goal import StalledError
 from gpupca.support.arrays import FLOAT64, Array, DType, Floats, epsilon, to_host
 
 _ORTHOGONALISATION_ROUNDS = 6
-# A narrower block has too few pairs of entries to show its rounding. It is taken to round like the
-# block before it or, if it is the first, as badly as far means and repeated values can make it.
+# A narrower block has too few pairs of entries to show its rounding, and BLAS adds up its products
+# in longer chains. So it is multiplied together with mixtures of its own rows. Those may round
+# alike, so it is also taken to round as badly as the block before it or, if it is the first, as
+# badly as far means and repeated values can make it.
 _ROWS_TO_MEASURE = 8
 _WORST_EPSILONS = 500
 
@@ -94,7 +96,7 @@ class KrylovBasis:
         block = self._last = slice(self.count, self.count + len(self._next))
         self._rows[block] = self._next
         self.count = block.stop
-        image = self._times(self._rows[block]).astype(self._precision, order="C")
+        image, own = self._multiplied(self._rows[block])
 
         # Nearly all of the image lies along the last two blocks. The second sweep takes out what
         # rounding left along any row.
@@ -103,7 +105,7 @@ class KrylovBasis:
             overlap[:, first:] += to_host(self._project_out(image, first))
         if not np.isfinite(overlap).all():
             raise StalledError("a product was not finite")
-        self._record(overlap)
+        self._record(overlap, overlap[:, block] if own is None else own)
         self._recent = block.start
 
         self._residual, self._residual_gram = image, self._gram(image)
@@ -145,14 +147,26 @@ class KrylovBasis:
         self._projected = np.diag(ritz.values[:keep])
         self.count, self._recent = keep, 0
 
-    def _record(self, overlap: Floats) -> None:
+    def _multiplied(self, rows: Array) -> tuple[Array, Floats | None]:
+        """The image of `rows` and, if they are few, the matrix that shows its rounding."""
+        if len(rows) >= _ROWS_TO_MEASURE:
+            return self._times(rows).astype(self._precision, order="C"), None
+        shape = (_ROWS_TO_MEASURE - len(rows), len(rows))
+        mixtures = self._rng.uniform(0.7, 1.3, shape) * self._rng.choice([-1, 1], shape)
+        mixing = np.vstack([np.eye(len(rows)), mixtures / math.sqrt(len(rows))])
+        probes = (self._backend.upload(mixing) @ rows.astype(FLOAT64)).astype(self._precision)
+        images = self._times(probes)
+        own = to_host(images @ probes.astype(FLOAT64).T)
+        return images[: len(rows)].astype(self._precision, order="C"), own
+
+    def _record(self, overlap: Floats, own: Floats) -> None:
+        """`own` holds the products of a block with its own image."""
         block = self._last
-        own = overlap[:, block]
         # Without rounding this block would be symmetric, so its asymmetry measures the rounding
         # of the whole product, whatever the data, the BLAS and the device.
-        asymmetry = np.linalg.norm(own - own.T) / max(1, len(own) - 1)
+        asymmetry = np.linalg.norm(own - own.T) / (len(own) - 1)
         sizes = np.linalg.norm(overlap, axis=1)
-        if len(own) >= _ROWS_TO_MEASURE:
+        if len(overlap) >= _ROWS_TO_MEASURE:
             self._relative_noise = float(asymmetry / max(sizes.mean(), 1e-300))
         else:
             asymmetry = max(asymmetry, self._relative_noise * sizes.max())
@@ -161,7 +175,7 @@ class KrylovBasis:
         projected = np.zeros((self.count, self.count))
         projected[: block.start, : block.start] = self._projected
         projected[block], projected[:, block] = overlap, overlap.T
-        projected[block, block] = (own + own.T) / 2
+        projected[block, block] = (overlap[:, block] + overlap[:, block].T) / 2
         self._projected = projected
 
     def _project_out(self, block: Array, first: int = 0) -> Array:
