@@ -2,13 +2,11 @@ import json
 import sys
 from pathlib import Path
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from sklearn.preprocessing import normalize
 
 import gpupca
 from gpupca import analysis
@@ -17,6 +15,11 @@ from gpupca.model import steps
 from gpupca.support.arrays import to_host
 from tests.support.devices import place
 from tests.support.reference import assert_promise
+
+
+def normalize(rows):
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300)
+
 
 rng = np.random.default_rng(0)
 COUNTS = rng.poisson(rng.gamma(1, 2, (400, 1)) * rng.gamma(1, 1, 12)).astype(np.float32)
@@ -36,7 +39,7 @@ KINDS = {
     "integers": lambda _: COUNTS.astype(np.int64),
     "sparse": lambda _: scipy.sparse.csr_array(COUNTS),
     "frame": lambda _: FRAME,
-    "dask": lambda _: da.from_array(COUNTS, (70, 5)),
+    "dask": lambda _: pytest.importorskip("dask.array").from_array(COUNTS, (70, 5)),
     "file": on_disk,
 }
 
