@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from gpupca.analysis.registry import DEFAULT_SHARE, FIT_DEFAULTS, UNCHANGED_SPACE
 from gpupca.cli.display import echo, note, print_json
 from gpupca.cli.options import (
     Fitting,
@@ -35,7 +36,11 @@ def _count_or_auto(context: click.Context, parameter: click.Parameter, value: st
     help="Group the rows by k-means. Without --color, the groups colour them.",
 )
 @click.option("--title", help="The page's heading. Default: the name of the data file.")
-@fit_options(without=["whiten", "center"], scale={"default": True}, n_components={"default": 0.85})
+@fit_options(
+    without=UNCHANGED_SPACE,
+    scale={"default": FIT_DEFAULTS["scale"]},
+    n_components={"default": DEFAULT_SHARE},
+)
 @read_options()
 @json_option
 def command(

@@ -76,7 +76,8 @@ class Dataset:
         place = None if target is None else find_column(whole, target, "target")
         source, positions, notes = choose(whole, options.columns, options.weights, place, also)
         chosen = None if positions is None else tuple(positions.tolist())
-        steps, inputs = tuple(options.steps), (*whole.paths, *files_behind(data))
+        inputs = (*whole.paths, *files_behind(data), *files_behind(options.weights))
+        steps = tuple(options.steps)
         features = Features(source.n_columns, source.names, chosen, whole.n_columns, steps)
         return cls(whole, with_steps(source, steps), features, options, notes, inputs, place)
 
@@ -104,7 +105,7 @@ class Dataset:
 
     @property
     def budget(self) -> int:
-        return self.options.memory_bytes or free_host_memory() // 2
+        return _budget(self.options.memory_bytes)
 
     def name_of(self, position: int) -> str:
         """Of a column of `whole`."""
@@ -114,6 +115,10 @@ class Dataset:
     def notes_on(self, variance: Floats, n_samples: float) -> tuple[str, ...]:
         """`notes`, and what reading the data has shown of its columns and rows."""
         source, notes = self.source, self.notes
+        if steps := self.features.steps:
+            notes += (
+                f"Means, coefficients and formulas are those of the rows after {listed(steps)}.",
+            )
         if constant := [self.variables[place] for place in np.flatnonzero(variance == 0).tolist()]:
             notes += (f"Constant, and so of no weight: {listed(constant)}.",)
         if source.rows_known and not source.weighted and (dropped := source.n_rows - n_samples):
@@ -320,8 +325,12 @@ class Dataset:
             explain_failure(reader, fills)
 
 
+def _budget(memory: int | None) -> int:
+    return memory or free_host_memory() // 2
+
+
 def _spool_room(memory: int | None) -> int:
-    return int((memory or free_host_memory() // 2) * _SPOOL_SHARE)
+    return int(_budget(memory) * _SPOOL_SHARE)
 
 
 def _on_host(work: Callable[[Block], Any], _: Backend) -> Callable[[Block], Block]:

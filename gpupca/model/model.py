@@ -64,7 +64,7 @@ class Model:
     whiten: bool
     diagnostics: Diagnostics
     input_paths: tuple[str, ...] = ()
-    """The files that were fitted, which `save` will not replace. They are not saved."""
+    """The files that were fitted, which no output of the model replaces. They are not saved."""
 
     def __post_init__(self) -> None:
         for array in self._arrays().values():
@@ -167,7 +167,8 @@ class Model:
         return replace(self, recipe=replace(self.recipe, features=features))
 
     def variance_table(self) -> Table:
-        return variance_table(self.explained_variance, self.total_variance)
+        table = variance_table(self.explained_variance, self.total_variance)
+        return replace(table, inputs=self.input_paths)
 
     def lines(self, most_rows: int = _TABLE_ROWS) -> list[str]:
         """The model as it is printed, without the notes."""
@@ -234,7 +235,7 @@ class Model:
     @cached_property
     def transformer(self) -> Transformer:
         units = np.sqrt(self.explained_variance) if self.whiten else np.ones(self.n_components)
-        return Transformer(self.recipe, self.components, units)
+        return Transformer(self.recipe, self.components, units, self.input_paths)
 
     def _arrays(self) -> dict[str, Floats]:
         names = ("components", "explained_variance", "mean", "scale", "column_variance", "fill")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -46,9 +46,12 @@ class _Mapping(NamedTuple):
 class Transformer:
     """Keeps the matrices that it derives from a model, so that small calls stay quick."""
 
-    def __init__(self, recipe: Recipe, components: Floats, units: Floats) -> None:
+    def __init__(
+        self, recipe: Recipe, components: Floats, units: Floats, inputs: Sequence[str]
+    ) -> None:
         """Each score is divided by its entry in `units`, or is 0 where that is."""
         self._recipe, self._components, self._units = recipe, components, units
+        self._inputs = inputs
         self._names = component_names(len(components))
         self._forward: dict[tuple[DType, bool], _Mapping] = {}
         self._backward: dict[DType, _Mapping] = {}
@@ -62,16 +65,19 @@ class Transformer:
     def transform(self, data: Any, out: Out, **run: Unpack[RunOptions]) -> Any:
         whole = as_source(data)
         source = self._recipe.features.columns_of(whole if out is None else whole.with_roles())
-        return _apply(self._to_scores(source), data, source, out, **run)
+        return _apply(self._to_scores(source), source, out, partial(self._protected, data), **run)
 
     def inverse_transform(self, scores: Any, out: Out, **run: Unpack[RunOptions]) -> Any:
         source = self._score_columns(as_source(scores), out is not None)
-        return _apply(self._to_rows(source), scores, source, out, **run)
+        return _apply(self._to_rows(source), source, out, partial(self._protected, scores), **run)
 
     def blocks(self, data: Any, **run: Unpack[RunOptions]) -> Generator[Block]:
         source = self._recipe.features.columns_of(as_source(data).with_roles()).with_ids()
         mapping = self._to_scores(source)
         return _blocks(_reader(source, mapping, **run), mapping.projection)
+
+    def _protected(self, data: Any) -> list[str]:
+        return [*self._inputs, *files_behind(data)]
 
     def _score_columns(self, source: Source, needs_ids: bool) -> Source:
         names = self._names
@@ -111,12 +117,16 @@ class Transformer:
 
 
 def _apply(
-    mapping: _Mapping, data: Any, source: Source, out: Out, **run: Unpack[RunOptions]
+    mapping: _Mapping,
+    source: Source,
+    out: Out,
+    protected: Callable[[], Sequence[str]],
+    **run: Unpack[RunOptions],
 ) -> Any:
     _, projection, names = mapping
     if out is not None:
         reader = _reader(source.with_ids(), mapping, **run)
-        return _write(reader, projection, names, out, (*source.paths, *files_behind(data)))
+        return _write(reader, projection, names, out, (*source.paths, *protected()))
     if isinstance(source, CollectionSource) and source.lazy:
         each_chunk, width = partial(_apply_to_chunk, mapping), projection.matrix.shape[1]
         return source.lazily(ChunkMap(each_chunk, width, names, projection.precision))

@@ -66,6 +66,8 @@ def open_matrix(path: PathText, layout: Layout, inputs: Sequence[PathText]) -> I
     # Zarr goes on writing after Ctrl-C, which would bring a removed draft back. Leaving the pool
     # waits for the write that is under way.
     with atomic_folder(path, inputs, is_replaceable) as draft, ThreadPoolExecutor(1) as pool:
+        # It would not wait for a thread that Ctrl-C caught while it started.
+        pool.submit(int).result()
         yield lambda values, ids: pool.submit(write, draft, values, ids).result()
 
 

@@ -12,6 +12,7 @@ from gpupca.dataset import Dataset
 from gpupca.errors import InputError
 from gpupca.options.fit import Options
 from gpupca.sources import Block, Source
+from gpupca.sources.roles import are_class_codes
 from gpupca.support.arrays import Array, Floats, Positions, column_of
 from gpupca.support.wording import variable_name
 
@@ -50,8 +51,7 @@ class ColorColumn:
             return False
         with closing(alone.map("checking", _numbers)) as blocks:
             values = next(filter(len, (block.values for block in blocks)), np.empty(0))
-        codes = np.unique(values[np.isfinite(values)])
-        return len(codes) <= MOST_GROUPS and len(codes) < len(values) / 2 and not (codes % 1).any()
+        return are_class_codes(values, MOST_GROUPS)
 
     def at(self, rows: Positions, dataset: Dataset) -> list[Any]:
         """What it holds in some rows of `dataset`."""
@@ -62,11 +62,19 @@ class ColorColumn:
             source, work = dataset.source.select(np.array([0])).with_ids(column), _ids
         except InputError:
             source, work = self.whole.select(np.array([self.position])), _numbers
-        values: list[Any] = []
-        for cells, start, *_ in replace(dataset, source=source).map("colours", work):
-            first, last = rows.searchsorted([start, start + len(cells)])
-            values.extend(as_objects(cells[rows[first:last] - start]))
-        return values
+        blocks = replace(dataset, source=source).map("colours", work)
+        return cells_at(rows, (block.values for block in blocks))
+
+
+def cells_at(rows: Positions, pieces: Iterable[Array]) -> list[Any]:
+    """Some rows, in rising order, of a column that comes piece by piece."""
+    values: list[Any] = []
+    start = 0
+    for cells in pieces:
+        first, last = rows.searchsorted([start, start + len(cells)])
+        values.extend(as_objects(cells[rows[first:last] - start]))
+        start += len(cells)
+    return values
 
 
 def as_objects(values: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,14 @@ from gpupca.analysis.result import Tables
 from gpupca.dataset import Sample, draw_sample
 from gpupca.errors import OptionError
 from gpupca.outputs import LongTable
-from gpupca.report.coloring import ColorColumn, Coloring, as_objects, coloring_of, is_empty
+from gpupca.report.coloring import (
+    ColorColumn,
+    Coloring,
+    as_objects,
+    cells_at,
+    coloring_of,
+    is_empty,
+)
 
 MOST_COMPONENTS = 10
 """That can be plotted, even if fewer are kept."""
@@ -79,7 +87,8 @@ class Contents:
                 )
             return coloring_of(str(getattr(color, "name", None) or "Colour"), values[positions])
         if self.clusters is not None:
-            return coloring_of("Cluster", self.clusters.labels[positions].astype(str), groups=True)
+            labels = cells_at(positions, self.clusters.label_batches())
+            return coloring_of("Cluster", map(str, labels), groups=True)
         return None
 
     def tables(self) -> Tables:
@@ -97,10 +106,9 @@ class Contents:
             return rows
 
         def batches() -> Iterator[list[Any]]:
-            start = 0
+            labels = chain.from_iterable(clusters.label_batches())
             for ids, *columns in rows.batches():
-                yield [ids, clusters.labels[start : start + len(ids)], *columns]
-                start += len(ids)
+                yield [ids, np.fromiter(labels, np.int32, len(ids)), *columns]
 
         return replace(rows, header=[rows.header[0], "cluster", *rows.header[1:]], batches=batches)
 

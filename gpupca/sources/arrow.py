@@ -35,8 +35,7 @@ class ArrowSource(TypedFrame, SliceableSource):
             self.id_name = index_header(self._index[0])
 
     def select(self, positions: Positions) -> "ArrowSource":
-        chosen = super().select(positions)
-        chosen._settle()
+        chosen = self._selected(positions)
         chosen._choose([self._types[position] for position in positions])
         return chosen
 

@@ -67,6 +67,8 @@ class Source(ABC):
     n_columns: int
     dtype: DType
     names: tuple[str, ...] | None = None
+    positions: Positions | None = None
+    """Where its columns are among those that are stored, once some have been chosen."""
     integer_labels: bool = False
     """Whether the user knows columns by whole numbers, which `names` holds as text."""
     stored: int | None = None
@@ -117,9 +119,9 @@ class Source(ABC):
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
         """Cut the source into consecutive parts: about `count`, if it has the choice."""
 
-    @abstractmethod
     def select(self, positions: Positions) -> "Source":
-        """The same rows with only these columns, in this order."""
+        """The same rows with only these columns, in this order. Parts must heed `positions`."""
+        return self._selected(positions)
 
     def with_ids(self, column: str | None = None) -> "Source":
         """The same source with `ids` in its blocks, if it has any. A fit does not pay for them.
@@ -162,7 +164,9 @@ class Source(ABC):
 
     def column_label(self, position: int) -> str:
         """How a message names a column."""
-        return repr(self.names[position]) if self.names else str(position)
+        if self.names:
+            return repr(self.names[position])
+        return str(position if self.positions is None else self.positions[position])
 
     def row_label(self, position: int) -> str:
         """How a message names a row."""
@@ -171,6 +175,13 @@ class Source(ABC):
     def wrap(self, result: Array, names: Sequence[str] | None) -> Any:
         """Give `result`, which has a row for each row of this source, the input's kind."""
         return result
+
+    def _selected(self, positions: Positions) -> Self:
+        chosen = copy.copy(self)
+        chosen.positions = positions if self.positions is None else self.positions[positions]
+        chosen.n_columns, chosen.copies_blocks = len(positions), True
+        chosen.names = self.names and tuple(self.names[position] for position in positions)
+        return chosen
 
 
 _FIXES = {
@@ -187,6 +198,7 @@ class DerivedSource(Source):
         self.inner = source
         for name in Source.__annotations__:
             setattr(self, name, getattr(source, name))
+        self.positions = None
 
     def via_scratch(self) -> Source:
         inner = self.inner.via_scratch()
@@ -198,7 +210,8 @@ class DerivedSource(Source):
         return twin
 
     def column_label(self, position: int) -> str:
-        return self.inner.column_label(position)
+        chosen = self.positions
+        return self.inner.column_label(position if chosen is None else int(chosen[position]))
 
     def row_label(self, position: int) -> str:
         return self.inner.row_label(position)
@@ -208,8 +221,6 @@ class SliceableSource(Source):
     """A source that can read any rectangle."""
 
     sliceable = True
-    positions: Positions | None = None
-    """The chosen columns of the underlying matrix."""
 
     @abstractmethod
     def read_stored(self, rows: slice, columns: slice | Positions) -> Array:
@@ -236,19 +247,6 @@ class SliceableSource(Source):
         count = max(1, min(count, extent))
         edges = [extent * index // count for index in range(count + 1)]
         return [Span(self, axis, start, stop) for start, stop in pairwise(edges)]
-
-    def select(self, positions: Positions) -> Self:
-        chosen = copy.copy(self)
-        chosen.positions = positions if self.positions is None else self.positions[positions]
-        chosen.n_columns = len(positions)
-        chosen.names = self.names and tuple(self.names[position] for position in positions)
-        chosen.copies_blocks = True
-        return chosen
-
-    def column_label(self, position: int) -> str:
-        if self.names is None and self.positions is not None:
-            return str(self.positions[position])
-        return super().column_label(position)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,9 @@ class NumberStyle:
         if not isinstance(cell, str):
             if cell is None:
                 return math.nan
-            return float(cell) if isinstance(cell, Real | Decimal) else None
+            # Through Decimal, an integer beyond float64's range becomes an infinity.
+            number = Decimal(cell) if isinstance(cell, int) else cell
+            return float(number) if isinstance(number, Real | Decimal) else None
         if self.na_values and cell.strip() in self.na_values:
             return math.nan
         if "_" not in cell and (self.decimal == "." or "." not in cell):

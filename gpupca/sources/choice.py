@@ -66,10 +66,15 @@ def match_columns(
 
     `positions` are where they were among the `n_input_columns` of the data that was fitted.
     """
+    same_width = positions is not None and source.n_columns == n_input_columns
     if names is not None and source.names is not None:
-        if source.names != tuple(names):
+        # Where the names stand as they did, they need not be distinct.
+        in_place = same_width and [source.names[at] for at in positions or ()] == list(names)
+        if in_place:
+            source = source.select(np.array(positions))
+        elif source.names != tuple(names):
             source = source.select(find_columns(source, names))
-    elif positions is not None and source.n_columns == n_input_columns:
+    elif same_width:
         source = source.select(np.array(positions))
     else:
         source = _by_count(source, count)

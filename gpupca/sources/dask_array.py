@@ -54,7 +54,7 @@ class DaskArraySource(CollectionSource):
             array = array.copy().compute_chunk_sizes()
         self._array = array
         self.n_columns, self.dtype = int(array.shape[1]), array.dtype
-        self._shelving = False
+        self._via_scratch = False
         self.rows_known = not math.isnan(array.shape[0])
         self.rows_guessed = not self.rows_known
         guess = guess_rows(array.numblocks[0], self.n_columns)
@@ -78,29 +78,23 @@ class DaskArraySource(CollectionSource):
 
     def via_scratch(self) -> "DaskArraySource":
         heights, widths = self._array.chunks
-        if self._shelving or not self.part_bytes or len(widths) == 1 or self.device != "cpu":
+        if self._via_scratch or not self.part_bytes or len(widths) == 1 or self.device != "cpu":
             return self
         twin = copy.copy(self)
-        twin._shelving, twin.portable, twin.costly, twin.copies_blocks = True, False, True, True
+        twin._via_scratch, twin.portable, twin.costly, twin.copies_blocks = True, False, True, True
         # A chunk, its copy on the way to the file, and the strips of a row that is wider.
         twin.part_bytes = 2 * max(max(heights) * max(widths) * self.dtype.itemsize, self._row_bytes)
         return twin if twin.part_bytes < self.part_bytes else self
 
     def select(self, positions: Positions) -> "DaskArraySource":
-        chosen, before = copy.copy(self), self._opener.positions
-        stored = positions if before is None else before[positions]
-        chosen._opener = replace(self._opener, positions=stored)
-        chosen.n_columns, chosen.copies_blocks = len(positions), True
+        chosen = self._selected(positions)
+        chosen._opener = replace(self._opener, positions=chosen.positions)
         return chosen
-
-    def column_label(self, position: int) -> str:
-        chosen = self._opener.positions
-        return str(position if chosen is None else chosen[position])
 
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
         starts, heights = self._starts(), self._array.chunks[0]
-        if self._shelving:
-            return [self._shelved_band(number, start or 0) for number, start in enumerate(starts)]
+        if self._via_scratch:
+            return [self._scratch_band(number, start or 0) for number, start in enumerate(starts)]
         graph, keys = self._graph
         return [
             Deferred(
@@ -133,8 +127,8 @@ class DaskArraySource(CollectionSource):
         chunks = self._array.to_delayed()
         return dict(chunks[0, 0].dask), [[chunk.key for chunk in band] for band in chunks]
 
-    def _shelved_band(self, number: int, start: int) -> Part:
-        from gpupca.sources.dask_band import ShelvedBand
+    def _scratch_band(self, number: int, start: int) -> Part:
+        from gpupca.sources.dask_band import ScratchBand
 
         heights, widths = self._array.chunks
 
@@ -142,7 +136,7 @@ class DaskArraySource(CollectionSource):
             source = _opened(chunk, heights[number], widths[place], self.dtype)
             return to_host(to_dense(source.read(ALL, ALL)))
 
-        return ShelvedBand(self._array, number, start, self._opener.positions, values_of)
+        return ScratchBand(self._array, number, start, self._opener.positions, values_of)
 
     def _starts(self) -> list[int | None]:
         heights = self._array.chunks[0]

@@ -12,7 +12,7 @@ from gpupca.support.arrays import Array, Positions
 
 
 @dataclass(frozen=True)
-class ShelvedBand:
+class ScratchBand:
     """Computes one chunk at a time, and sets it aside in a temporary file."""
 
     array: Any

@@ -51,8 +51,7 @@ class DaskFrameSource(TypedFrame, CollectionSource):
         self._choose(list(frame.columns))
 
     def select(self, positions: Positions) -> "DaskFrameSource":
-        chosen = copy.copy(self)
-        chosen._settle()
+        chosen = self._selected(positions)
         chosen._choose([self._labels[position] for position in positions])
         return chosen
 
@@ -91,8 +90,13 @@ class DaskFrameSource(TypedFrame, CollectionSource):
 
     def _first_cells(self, positions: list[int]) -> list[list[Cell]]:
         labels = [self._labels[position] for position in positions]
-        top = self._frame[labels].partitions[0].map_partitions(methodcaller("head", SAMPLE_ROWS))
-        return first_cells(_in_order(top.compute(), labels), list(range(len(labels))))
+        frame, tops, done = self._frame[labels], list[pd.DataFrame](), 0
+        # A filter can leave the first partitions empty.
+        while done < frame.npartitions and sum(map(len, tops)) < SAMPLE_ROWS:
+            more = frame.partitions[done : 2 * done + 1]
+            top = more.map_partitions(methodcaller("head", SAMPLE_ROWS)).compute()
+            tops, done = [*tops, _in_order(top, labels)], 2 * done + 1
+        return first_cells(pd.concat(tops), list(range(len(labels))))
 
     def _choose(self, labels: list[Any]) -> None:
         self._labels = labels

@@ -55,9 +55,8 @@ class FrameSource(TypedFrame, SliceableSource):
         return None if self._ids is None else ids_of(self._ids, rows)
 
     def select(self, positions: Positions) -> "FrameSource":
-        chosen = super().select(positions)
+        chosen = self._selected(positions)
         chosen._dtypes = [self._dtypes[position] for position in positions.tolist()]
-        chosen._settle()
         chosen._kinds = set(chosen._dtypes)
         chosen.dtype = chosen._common_dtype()
         return chosen

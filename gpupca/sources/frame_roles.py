@@ -20,8 +20,7 @@ SAMPLED_ROWS = 8
 class TypedFrame(Source):
     """The roles are found on demand, because a transform goes by the model's columns."""
 
-    _settled = False
-    """Whether the roles have been found, or the columns have been chosen."""
+    _has_roles = False
     _usual: Positions | None = None
     _id_role: str | None = None
     """The column that gives the ids unless another is asked for."""
@@ -52,10 +51,10 @@ class TypedFrame(Source):
         return labelled
 
     def usual_columns(self) -> Positions | None:
-        return self._usual
+        return self._usual if self.positions is None else None
 
     def with_roles(self) -> Self:
-        if self._settled or not (self.n_rows and self.names):
+        if self._has_roles or self.positions is not None or not (self.n_rows and self.names):
             return self
         are_numbers = self._are_numbers()
         numeric, samples = np.flatnonzero(are_numbers), np.zeros(self.n_columns)
@@ -73,13 +72,9 @@ class TypedFrame(Source):
             has_ids=self.id_name is not None and index is None,
         )
         source = copy.copy(self)
-        source._settled, source.left_out, source.usual_notes = True, roles.left_out, roles.notes
+        source._has_roles, source.left_out, source.usual_notes = True, roles.left_out, roles.notes
         if len(roles.usual) < self.n_columns:
             source._usual = np.array(roles.usual, np.intp)
         if roles.id is not None and index is None and self.names.count(self.names[roles.id]) == 1:
             source.id_name = source._id_role = self.names[roles.id]
         return source
-
-    def _settle(self) -> None:
-        """For a copy with chosen columns."""
-        self._settled, self._usual = True, None

@@ -7,8 +7,8 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, TypeAlias
 
-from gpupca.sources.base import Axis, Block, DerivedSource, Part, Source
-from gpupca.support.arrays import FLOAT64, Positions, is_sparse
+from gpupca.sources.base import Axis, Block, DerivedSource, Part, RowError, Source
+from gpupca.support.arrays import FLOAT64, DType, Positions, take_columns
 
 Change: TypeAlias = Callable[[Block], Block]
 
@@ -86,7 +86,6 @@ class ChangedSource(DerivedSource):
     def __init__(self, source: Source, change: Change) -> None:
         super().__init__(source)
         self._change = change
-        self._places: Positions | None = None
         self.rounds_integers |= self.dtype.kind in "iu"
         self.dtype, self.sliceable, self.copies_blocks = FLOAT64, False, True
 
@@ -95,20 +94,13 @@ class ChangedSource(DerivedSource):
 
     def select(self, positions: Positions) -> Source:
         # A change may depend on every column of a row.
-        chosen = ChangedSource(self, partial(_take, positions))
-        chosen._places, chosen.n_columns = positions, len(positions)
-        chosen.names = self.names and tuple(self.names[position] for position in positions)
-        return chosen
+        return ChangedSource(self, partial(_take, positions))._selected(positions)
 
     def with_ids(self, column: str | None = None) -> Source:
         labelled = copy.copy(self)
         labelled.inner = self.inner.with_ids(column)
         labelled.id_name = labelled.inner.id_name
         return labelled
-
-    def column_label(self, position: int) -> str:
-        places = self._places
-        return self.inner.column_label(position if places is None else int(places[position]))
 
 
 class FixedSource(DerivedSource):
@@ -131,16 +123,13 @@ class FixedSource(DerivedSource):
         return self
 
     def select(self, positions: Positions) -> Source:
-        chosen = copy.copy(self)
-        chosen.inner = self.inner.select(positions)
-        chosen.n_columns, chosen.names = len(positions), chosen.inner.names
+        chosen = self._selected(positions)
         chosen._parts = [changed(part, partial(_take, positions)) for part in self._parts]
         return chosen
 
 
 def _take(positions: Positions, block: Block) -> Block:
-    values = block.values[:, positions]
-    return block._replace(values=values.sorted_indices() if is_sparse(values) else values)
+    return block._replace(values=take_columns(block.values, positions))
 
 
 def _from_row(start: int, parts: Sequence[Part]) -> Part:
@@ -158,11 +147,22 @@ class Joined:
     """Parts end to end, with their rows numbered from `start`."""
 
     parts: Sequence[Part]
-    start: int
+    start: int = 0
+    offsets: Sequence[int] | None = None
+    """In place of `start`: what to add to the numbers that each part gives its rows."""
+    dtype: DType | None = None
 
     def blocks(self, length: int) -> Iterator[Block]:
         position = self.start
-        for part in self.parts:
-            for block in part.blocks(length):
-                yield block._replace(start=position)
-                position += block.values.shape[0]
+        for number, part in enumerate(self.parts):
+            shift = position if self.offsets is None else self.offsets[number]
+            try:
+                for index, block in enumerate(part.blocks(length)):
+                    if index == 0 and self.offsets is None:
+                        shift -= block.start
+                    values = block.values
+                    values = values if self.dtype is None else values.astype(self.dtype, copy=False)
+                    yield block._replace(values=values, start=shift + block.start)
+                    position += values.shape[0]
+            except RowError as error:
+                raise RowError(shift + error.position, error.before, error.after) from error

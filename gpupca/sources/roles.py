@@ -218,6 +218,12 @@ def usual_choice(
     return np.flatnonzero(used), notes
 
 
+def are_class_codes(values: Floats, most: int) -> bool:
+    """Whether a column that a user has named to group the rows by holds codes, not amounts."""
+    codes = np.unique(values[np.isfinite(values)])
+    return len(codes) <= most and len(codes) < len(values) / 2 and not (codes % 1).any()
+
+
 def positions_of(names: Sequence[str] | None, count: int, wanted: Iterable[Any]) -> list[int]:
     """Where columns given by name or position are, in a table that has no source yet."""
     outline = DenseSource(np.empty((0, count)))
@@ -248,8 +254,10 @@ def _kind(cells: Sequence[Cell], name: str, na_values: Sequence[str]) -> Kind:
 
 
 def _is_vector(cell: Cell) -> bool:
-    is_list = isinstance(cell, list | tuple | np.ndarray) and np.size(cell[:1]) == 1
-    return bool(is_list and isinstance(cell[0], Real) and not isinstance(cell[0], bool))
+    is_list = isinstance(cell, list | tuple) or (isinstance(cell, np.ndarray) and cell.ndim)
+    return bool(
+        is_list and len(cell) and isinstance(cell[0], Real) and not isinstance(cell[0], bool)
+    )
 
 
 def _labels(

@@ -45,7 +45,10 @@ class Spool:
         self._rows += len(columns[0])
         self._bytes += sum(map(_size, columns))
         if self._bytes <= _ALWAYS_HELD_BYTES or self._bytes <= self._room:
-            self._items.append(columns)
+            # A view would keep more memory than it shows, and change with the user's data.
+            self._items.append(
+                tuple(each if each.base is None else each.copy() for each in columns)
+            )
             return
         with scratch_folder(0, _PURPOSE) as folder:
             if self._file is None:
@@ -64,7 +67,7 @@ class Spool:
     def column(self, position: int) -> Array:
         """All of it, in memory."""
         pieces = [self._read(item)[position] for item in self._items]
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0)])
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0, np.intp)])
 
     def lists(self, position: int) -> Iterator[list[Any]]:
         """A column as plain values, a batch at a time."""

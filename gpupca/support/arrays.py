@@ -74,6 +74,19 @@ def row_of_entries(matrix: Array, entries: Array) -> Array:
     return np.searchsorted(matrix.indptr, entries, side="right") - 1
 
 
+def take_columns(block: Array, positions: Positions | None) -> Array:
+    """None stands for all of them."""
+    if positions is None:
+        return block
+    if is_sparse(block):
+        chosen = block[:, positions]
+        chosen.sort_indices()
+        return chosen
+    # Plain indexing would give Fortran order, slowly.
+    in_rows = isinstance(block, np.ndarray) and block.flags.c_contiguous
+    return block.take(positions, axis=1) if in_rows else block[:, positions]
+
+
 def column_of(block: Array, position: int) -> Floats:
     """A float64 copy on the host."""
     return np.array(to_host(to_dense(block[:, position : position + 1]))[:, 0], FLOAT64)

@@ -93,8 +93,21 @@ def test_tables_are_never_written_over_their_data(result, tmp_path):
     assert path.read_bytes() == before
 
 
+def test_nor_are_the_outputs_of_a_model(tmp_path):
+    path = tmp_path / "data.csv"
+    np.savetxt(path, table(), delimiter=",")
+    model, check = gpupca.fit(path), analysis.monitor(table()).check(path)
+    for write in (
+        lambda: model.transform(table(), out=path),
+        lambda: write_tables(path, {"Variance": model.variance_table()}),
+        lambda: write_tables(path, check.overview()),
+    ):
+        with pytest.raises(gpupca.OutputError, match="would change the input"):
+            write()
+
+
 def test_nor_is_anything_else_that_was_learned(tmp_path):
-    np.save(tmp_path / "rows.html.npy", table())
+    np.save(tmp_path / "rows.html.npy", np.abs(table()))
     path = (tmp_path / "rows.html.npy").rename(tmp_path / "rows.html")
     rows, before = np.load(path, mmap_mode="r"), path.read_bytes()
     for learned in (
@@ -102,6 +115,8 @@ def test_nor_is_anything_else_that_was_learned(tmp_path):
         gpupca.PCA().partial_fit(rows).partial_fit(table()).model_,
         pickle.loads(pickle.dumps(gpupca.fit(rows))),
         make_report(rows),
+        gpupca.fit(table(), weights=np.load(path, mmap_mode="r")[:, 0]),
+        analysis.monitor(table()).check(rows).monitor,
     ):
         with pytest.raises(gpupca.OutputError, match="would change the input"):
             learned.save(path)

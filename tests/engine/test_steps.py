@@ -89,6 +89,7 @@ def test_a_target_is_spared_and_a_regression_keeps_its_steps(kind, solver, tmp_p
         normalize(np.log1p(np.delete(COUNTS, 2, 1), dtype=float)),
     )
     analysis.regress(data, 2, steps=STEPS, solver=solver).save(tmp_path / "model.npz")
+    assert "after 'log1p', 'l2'" in analysis.load_regression(tmp_path / "model.npz").notes[0]
     expected = analysis.regress(predictors, COUNTS[:, 2]).predict(predictors)
     assert_allclose(analysis.load_regression(tmp_path / "model.npz").predict(data), expected, 1e-6)
 

@@ -117,3 +117,27 @@ def test_vectors_are_never_passed_over_for_their_metadata(kind, tmp_path):
     with pytest.raises(gpupca.InputError, match="'embedding'"):
         gpupca.fit(data)
     assert_promise(gpupca.fit(data, columns=["a", "b"]), VALUES)
+
+
+def test_empty_and_short_first_partitions_change_nothing():
+    table = TABLE.assign(kids=[1, 2, *np.arange(ROWS - 2) % 4])[["kids", *TABLE.columns]]
+    parts = [table[:0], table[:2], table[:0], table[2:]]
+    model = gpupca.fit(dd.from_map(lambda n: parts[n], range(4), meta=table[:0]))
+    assert model.feature_names == ("kids", "a", "b")
+
+
+def test_odd_frames_transform_as_they_were_fitted():
+    twice = TABLE[["a", "b", "year"]].set_axis(["a", "a", "year"], axis=1)
+    odd = twice.assign(boxed=[np.array(1.0).astype(object)] * ROWS, huge=10**400)
+    for frame in (twice, odd.drop(columns="huge")):
+        model = gpupca.fit(frame, columns=None if frame is twice else [0, 1])
+        assert_allclose(model.transform(frame), model.transform(VALUES))
+    with pytest.raises(gpupca.InputError):
+        gpupca.fit(odd)
+
+
+def test_the_ids_of_a_result_do_not_change_with_the_frame():
+    frame = TABLE.copy()
+    check = analysis.monitor(frame, 1).check(frame)
+    frame.loc[0, "id"] = -1
+    assert check.ids[0] == TABLE["id"][0]

@@ -70,6 +70,10 @@ class Clusters(Result):
         """Of every row. If they were too many to keep, this reads the data again."""
         return np.concatenate([scores for *_, scores in self._rows()])
 
+    def label_batches(self) -> Iterator[Array]:
+        """`labels` in flat memory."""
+        return (self._numbers[batch[1]] for batch in self._assigned)
+
     def json_parts(self) -> dict[str, Any]:
         return describe_model(self.model) | {
             "n_clusters": self.n_clusters,
@@ -78,7 +82,7 @@ class Clusters(Result):
             "profiles": self.profiles.tolist(),
             "silhouette": self.silhouette,
             "ids": self._assigned.lists(0),
-            "labels": (self._numbers[batch[1]].tolist() for batch in self._assigned),
+            "labels": (labels.tolist() for labels in self.label_batches()),
             "notes": list(self.notes),
         }
 

@@ -67,14 +67,15 @@ class Monitor(Result):
             counts += [*map(np.count_nonzero, (*self.exceeded(t2, spe), np.isnan(t2)))]
         *alarms, skipped = counts.tolist()
         note = f"{skipped:,} row(s) have a missing value, and so could not be checked."
+        inputs = (*self.input_paths, *dataset.input_paths)
         return Check(
-            self,
+            replace(self, model=replace(self.model, input_paths=inputs), input_paths=inputs),
             (alarms[0], alarms[1]),
             len(rows) - skipped,
             dataset,
             rows,
             notes=(note,) if skipped else (),
-            input_paths=(*self.input_paths, *dataset.input_paths),
+            input_paths=inputs,
         )
 
     apply = check
@@ -172,12 +173,13 @@ class Check(Result):
         header = ["share of T2 alarms", "share of SPE alarms"]
         names = [variables[place] for place in order]
         columns = list(zip(*first, strict=True)) or [()] * (1 + len(_LEADING))
-        return {
+        tables = {
             "First alarms": Table([self.id_name, *_LEADING], columns, {"its share": PERCENT}),
             "Main causes": Table(
                 ["variable", *header], [names, *means], dict.fromkeys(header, PERCENT)
             ),
         }
+        return {title: replace(table, inputs=self.input_paths) for title, table in tables.items()}
 
     def json_parts(self) -> dict[str, Any]:
         keys = ["id", "statistic", "value", "leading", "leading_share", "contributions"]
@@ -196,7 +198,7 @@ class Check(Result):
         yield from self._titled("Limits")
 
     def reusable(self) -> Monitor:
-        return replace(self.monitor, input_paths=self.input_paths)
+        return self.monitor
 
     def _tables(self) -> Tables:
         monitor, counts = self.monitor, np.array(self.n_alarms)

@@ -52,7 +52,7 @@ class Predictions(Result):
 
 @dataclass(frozen=True, eq=False)
 class Regression(Result):
-    """`intercept + rows @ coefficients`, in the original units."""
+    """`intercept + rows @ coefficients`, in the original units, or after any steps."""
 
     coefficients: Floats
     target_mean: float

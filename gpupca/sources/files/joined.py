@@ -1,18 +1,16 @@
 """Several files as one source: their rows in order, and their columns aligned by name."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from gpupca.errors import InputError
-from gpupca.sources.base import Axis, Block, Part, RowError, Source
+from gpupca.sources.base import Axis, Part, RowError, Source
 from gpupca.sources.columns import find_columns
-from gpupca.sources.parts import paced
-from gpupca.support.arrays import DType, Positions
+from gpupca.sources.parts import Joined, paced
+from gpupca.support.arrays import Positions
 
 _COUNTING_ROWS = 4096
 
@@ -93,17 +91,17 @@ class JoinedSource(Source):
     def split(self, count: int, axis: Axis = "rows") -> Sequence[Part]:
         total, offset = max(1, self.n_rows), 0
         sizes = None if self.stored is None else (self.stored, self.n_rows)
-        pieces: list[tuple[int, _Piece]] = []
+        groups: dict[int, list[tuple[Part, int]]] = {}
         for _, source in self._aligned:
             parts = source.split(max(1, round(count * source.n_rows / total)))
             for index, part in enumerate(parts):
                 middle = offset + source.n_rows * (index + 0.5) / len(parts)
-                piece = _Piece(paced(part, source, sizes), offset)
-                pieces.append((min(count - 1, int(count * middle / total)), piece))
+                group = groups.setdefault(min(count - 1, int(count * middle / total)), [])
+                group.append((paced(part, source, sizes), offset))
             offset += source.n_rows
         return [
-            _Joined(tuple(piece for _, piece in group), self.dtype, self.rows_known)
-            for _, group in groupby(pieces, lambda item: item[0])
+            Joined(members, 0, offsets if self.rows_known else None, self.dtype)
+            for members, offsets in (zip(*group, strict=True) for group in groups.values())
         ]
 
     def column_label(self, position: int) -> str:
@@ -139,33 +137,6 @@ class JoinedSource(Source):
                 "same columns, or choose the shared ones with columns=."
             )
         return find_columns(member.source, wanted)
-
-
-class _Piece(NamedTuple):
-    part: Part
-    offset: int
-    """The rows of the files before its own."""
-
-
-@dataclass(frozen=True)
-class _Joined:
-    pieces: tuple[_Piece, ...]
-    dtype: DType
-    rows_known: bool
-
-    def blocks(self, length: int) -> Iterator[Block]:
-        done = 0
-        for part, offset in self.pieces:
-            shift = offset if self.rows_known else done
-            try:
-                for index, block in enumerate(part.blocks(length)):
-                    if index == 0 and not self.rows_known:
-                        shift -= block.start
-                    values = block.values.astype(self.dtype, copy=False)
-                    yield block._replace(values=values, start=shift + block.start)
-                    done += values.shape[0]
-            except RowError as error:
-                raise RowError(shift + error.position, error.before, error.after) from error
 
 
 def _check_alike(members: Sequence[Member]) -> None:

@@ -15,7 +15,13 @@ from gpupca.sources.base import Axis, Block, Part, Source
 from gpupca.sources.columns import find_columns
 from gpupca.sources.files.stored import Cursor, StoredArray
 from gpupca.sources.locations.location import Location
-from gpupca.support.arrays import Array, DType, Positions, is_sparse, working_precision
+from gpupca.support.arrays import (
+    Array,
+    DType,
+    Positions,
+    take_columns,
+    working_precision,
+)
 
 
 class StoredMatrix(Protocol):
@@ -57,7 +63,7 @@ class _Stretch:
             start = self.start
             for values in stack.enter_context(closing(self.matrix.rows(start, self.stop, length))):
                 stop = start + values.shape[0]
-                chosen = self._converted(_take(values, self.positions))
+                chosen = self._converted(take_columns(values, self.positions))
                 yield Block(chosen, start, None, ids and ids.take(start, stop))
                 start = stop
 
@@ -71,7 +77,7 @@ class _Stretch:
                 stop = min(self.stop, int(np.searchsorted(positions, first + length)))
                 values = data[:, first : int(positions[stop - 1]) + 1]
                 if values.shape[1] > stop - start:
-                    values = _take(values, positions[start:stop] - first)
+                    values = take_columns(values, positions[start:stop] - first)
                 yield Block(self._converted(values), start)
                 start = stop
 
@@ -118,7 +124,7 @@ class MatrixSource(Source):
         self._excluded = find_columns(self, options.exclude)
 
     def usual_columns(self) -> Positions | None:
-        if len(self._excluded) == 0:
+        if len(self._excluded) == 0 or self.positions is not None:
             return None
         return np.delete(np.arange(self.n_columns), self._excluded)
 
@@ -135,14 +141,11 @@ class MatrixSource(Source):
         ]
 
     def select(self, positions: Positions) -> Self:
-        chosen = copy.copy(self)
-        earlier = self._whole.positions
-        stored = positions if earlier is None else earlier[positions]
-        chosen._whole = replace(self._whole, positions=stored)
-        chosen._excluded = self._excluded[:0]
-        chosen.n_columns = len(positions)
-        chosen.names = self.names and tuple(self.names[position] for position in positions)
-        chosen.sliceable = self._whole.matrix.sliceable and bool((np.diff(stored) > 0).all())
+        chosen = self._selected(positions)
+        assert chosen.positions is not None
+        chosen._whole = replace(self._whole, positions=chosen.positions)
+        in_order = bool((np.diff(chosen.positions) > 0).all())
+        chosen.sliceable = self._whole.matrix.sliceable and in_order
         return chosen
 
     def with_ids(self, column: str | None = None) -> Source:
@@ -153,27 +156,11 @@ class MatrixSource(Source):
         labelled.part_bytes += self._ids.reading_bytes(self._ids.slab_bytes)
         return labelled
 
-    def column_label(self, position: int) -> str:
-        if self.names is None and self._whole.positions is not None:
-            return str(self._whole.positions[position])
-        return super().column_label(position)
-
     def row_label(self, position: int) -> str:
         if self._ids is None:
             return str(position)
         with self._ids.opened() as ids:
             return f"{position} (id {ids[position : position + 1][0]})"
-
-
-def _take(values: Array, positions: Positions | None) -> Array:
-    if positions is None:
-        return values
-    if not is_sparse(values):
-        # Plain indexing would give Fortran order, slowly.
-        return values.take(positions, axis=1) if values.flags.c_contiguous else values[:, positions]
-    chosen = values[:, positions]
-    chosen.sort_indices()
-    return chosen
 
 
 def _numbers(texts: Sequence[str]) -> tuple[float, ...]:

@@ -153,7 +153,7 @@ class Regrouped:
         """The `count` entries of these rows as CSR matrices, each about as large as a batch."""
         tops = rows[:: _bin_rows(len(rows))]
         with open_scratch_arrays(count * self._record.itemsize) as scratch:
-            runs = dict(self._shelve(scratch, entries, tops) for entries in batches)
+            runs = dict(self._set_aside(scratch, entries, tops) for entries in batches)
             before = sum(runs.values(), np.zeros(len(tops) + 1, np.int64))
             for low, high in cuts(before, max(1, BATCH_ENTRIES // tops.step), BATCH_ENTRIES):
                 pieces = (scratch.get(run, ends[low], ends[high]) for run, ends in runs.items())
@@ -164,7 +164,9 @@ class Regrouped:
                 else:
                     yield self._band(pieces, band)
 
-    def _shelve(self, scratch: ScratchArrays, entries: Entries, tops: range) -> tuple[int, Array]:
+    def _set_aside(
+        self, scratch: ScratchArrays, entries: Entries, tops: range
+    ) -> tuple[int, Array]:
         """Returns the batch's number on the scratch, and how many entries precede each bin."""
         rows, columns, _ = entries
         _check_indices(self.location, rows, self.shape[0])

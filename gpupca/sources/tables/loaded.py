@@ -47,11 +47,6 @@ class LoadedTable(TableSource, SliceableSource):
         if strays := [s for s in self._strays if s.column in chosen and s.row < self.n_rows]:
             raise self.table.stray_error(strays).labelled(self, 0)
 
-    def select(self, positions: Positions) -> Self:
-        picked = super().select(positions)
-        picked._places = self._places[positions]
-        return picked
-
     def read_stored(self, rows: slice, columns: slice | Positions) -> Array:
         return self._values[rows, self._places[columns]]
 

@@ -150,17 +150,16 @@ class TableSource(Source):
         self.names, self.n_columns, self.dtype = table.names, len(self.chosen), self._dtype()
         self.notes, self.usual_notes = table.notes, table.roles.notes
         self.left_out, self.id_name = table.roles.left_out, self._id_name(table.roles.id)
-        self._selected = False
 
     def usual_columns(self) -> Positions | None:
         usual = self.table.roles.usual
-        return None if self._selected or usual == self.chosen else np.array(usual, np.intp)
+        is_all = self.positions is not None or usual == self.chosen
+        return None if is_all else np.array(usual, np.intp)
 
     def select(self, positions: Positions) -> Self:
-        picked = copy.copy(self)
+        picked = self._selected(positions)
         picked.chosen = tuple(self.chosen[position] for position in positions)
-        picked.names = self.names and tuple(self.names[position] for position in positions)
-        picked.n_columns, picked.dtype, picked._selected = len(positions), picked._dtype(), True
+        picked.dtype = picked._dtype()
         return picked
 
     def with_ids(self, column: str | None = None) -> Self:
@@ -187,9 +186,6 @@ class TableSource(Source):
                     f"{'dates' if kind == 'date' else kind}, but PCA needs numbers. Choose other "
                     "columns; if its words mark missing values, name them in na_values=."
                 )
-
-    def column_label(self, position: int) -> str:
-        return self.table.column_label(self.chosen[position])
 
     def row_label(self, position: int) -> str:
         place = self.body.place(position)
