@@ -4,7 +4,6 @@ An analysis is a module in `methods/` with one function marked `@analysis`. The 
 is its help: a line that sums it up, then examples. Listing the analyses imports none of them.
 """
 
-import ast
 import inspect
 import pkgutil
 from collections.abc import Callable, Collection, Mapping
@@ -64,8 +63,10 @@ def method_names() -> list[str]:
 
 
 def describe(name: str) -> str:
+    """The docstring of its module."""
     files = (Path(folder, f"{name}.py") for folder in import_module(METHODS).__path__)
-    return ast.get_docstring(ast.parse(next(filter(Path.exists, files)).read_bytes())) or ""
+    # Parsing every analysis would add a third to the time of `gpupca --help`.
+    return next(filter(Path.exists, files)).read_text("utf-8").split('"""')[1].strip()
 
 
 def find(name: str) -> Analysis:

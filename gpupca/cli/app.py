@@ -12,10 +12,8 @@ import click
 
 from gpupca import __version__
 from gpupca.analysis.registry import describe, method_names
-from gpupca.cli.display import as_flags, flag_names
 from gpupca.cli.signals import Stopped, exit_at_once, stop_promptly
 from gpupca.errors import GpupcaError
-from gpupca.outputs.printing import harmless
 
 # The summaries stand here so that `gpupca --help` imports no command.
 COMMANDS = {
@@ -103,6 +101,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explain(error: Exception, arguments: Sequence[str]) -> str:
+    from gpupca.cli.display import as_flags, flag_names
+
     if isinstance(error, GpupcaError):
         return as_flags(str(error), flag_names(_context_of(arguments)))
     if isinstance(error, MemoryError):
@@ -124,5 +124,7 @@ def _context_of(arguments: Sequence[str]) -> click.Context:
 
 
 def _fail(message: str, status: int) -> int:
+    from gpupca.outputs.printing import harmless
+
     click.echo(f"Error: {harmless(message)}", err=True)
     return status

@@ -40,7 +40,7 @@ from gpupca.support.wording import listed, variable_name
 
 _FIRST_VALUES = 1 << 19
 # Results for each row may keep this share of the budget. Sorting them takes a few times as much.
-_SPOOL_SHARE = 1 / 16
+_SPOOL_SHARE = 1 / 8
 
 _Result = TypeVar("_Result")
 

@@ -144,7 +144,8 @@ def index_name(index: "pd.Index[Any]") -> str:
 def ids_of(labels: "pd.Index[Any] | pd.Series[Any]", rows: slice) -> Array:
     if isinstance(labels, pd.MultiIndex):
         return np.array([", ".join(map(str, levels)) for levels in labels[rows]], dtype=object)
-    ids = labels.array[rows].to_numpy()
+    # A result keeps them, and must not change with the frame.
+    ids = labels.array[rows].to_numpy(copy=True)
     return np.where(pd.isna(ids), np.array(None), ids) if ids.dtype == object else ids
 
 

@@ -34,6 +34,7 @@ Kind: TypeAlias = Literal[
 ]
 """The last five are left out, but can be chosen. Side numbers are jottings beside the table."""
 
+_NUMBER: Kind = "number"
 YEAR: Kind = "year number"
 CODE: Kind = "code number"
 FRAME_OPTIONS = ReadOptions()
@@ -110,7 +111,8 @@ def find_roles(
         # A column may only start late, unless it is a mere gap or a separator at each line's end.
         meant = [*map(bool, headers)] if names else [True] * (len(kinds) - 1) + [False]
         kinds = ["number" if k == "empty" and m else k for k, m in zip(kinds, meant, strict=True)]
-    excluded = set(positions_of(names, len(columns), dict.fromkeys(options.exclude)))
+    exclude = dict.fromkeys(options.exclude)
+    excluded = set(positions_of(names, len(columns), exclude) if exclude else ())
     finds_id = options.id is None and not has_ids
     if finds_id:
         id_column = _find_id(names, columns, kinds) if index is None else index
@@ -176,10 +178,12 @@ def typed_roles(
     if names is not None:
         # The first column that is not empty may count the rows.
         first = np.argmin(np.isnan(samples) & is_number) if len(samples) else 0
-        for place in np.flatnonzero(suspect & ~telling).tolist():
-            named_so = _TELLING_NAME.fullmatch(names[place].strip()) is not None
-            telling[place] = named_so or (place <= first and is_whole[place])
+        telling[: first + 1] |= is_whole[: first + 1]
+        suspects = np.flatnonzero(suspect & ~telling).tolist()
+        telling[[at for at in suspects if _TELLING_NAME.fullmatch(names[at].strip())]] = True
     places = np.flatnonzero(telling).tolist()
+    if not places and index is None and options is FRAME_OPTIONS:
+        return Roles((_NUMBER,) * len(samples), None, tuple(range(len(samples))), {}, ())
     columns: list[Sequence[Cell]] = [()] * len(samples)
     for place, cells in zip(places, read_cells(places) if places else (), strict=True):
         starts_late = is_number[place] and not whole and all(cell is None for cell in cells)
@@ -341,7 +345,8 @@ def _find_id(
     first = filled[0]
     if names is not None and _UNNAMED.fullmatch(names[first]):
         return first
-    named = [place for place in filled[1:] if names and _ID_NAME.fullmatch(names[place])]
+    others = (place for place in filled[1:] if len(columns[place]))
+    named = [place for place in others if names and _ID_NAME.fullmatch(names[place])]
     for place in [first, *named]:
         if not len(cells := columns[place]):
             continue

@@ -45,10 +45,7 @@ class Spool:
         self._rows += len(columns[0])
         self._bytes += sum(map(_size, columns))
         if self._bytes <= _ALWAYS_HELD_BYTES or self._bytes <= self._room:
-            # A view would keep more memory than it shows, and change with the user's data.
-            self._items.append(
-                tuple(each if each.base is None else each.copy() for each in columns)
-            )
+            self._items.append(columns)
             return
         with scratch_folder(0, _PURPOSE) as folder:
             if self._file is None:
@@ -74,9 +71,10 @@ class Spool:
         return (batch[position].tolist() for batch in self)
 
     def sorted_by(self, key: Callable[[Batch], Array]) -> Iterator[Batch]:
-        """New batches with the rows by rising key. Those with equal keys come in any order."""
+        """New batches with the rows by rising, finite key. Equal keys come in any order."""
         if self._file is None:
-            yield from (_sorted(batch, key) for batch in self._batches(self._rows))
+            for batch in self._batches(self._rows):
+                yield from _sorted(batch, key, self._rows)
             return
         # Sorted runs are cut into pieces, and the pieces are read in the order of their first keys.
         # Whatever lies below the next of those keys is then complete.
@@ -84,13 +82,13 @@ class Spool:
         length = max(_FEWEST_ROWS, self._held_rows // n_runs // 2)
         pieces, first_keys = Spool(int), []
         for run in self._batches(self._held_rows):
-            for piece in _cut(_sorted(run, key), length):
+            for piece in _sorted(run, key, length):
                 pieces.append(*piece)
                 first_keys.append(key(piece)[0])
         order, waiting = np.argsort(first_keys, kind="stable"), list[Batch]()
         for start in range(0, len(order), n_runs):
             read = [pieces._read(pieces._items[at]) for at in order[start : start + n_runs]]
-            pool = _sorted(_joined([*waiting, *read]), key)
+            [pool] = _sorted(_joined([*waiting, *read]), key, self._rows)
             done = len(pool[0])
             if start + n_runs < len(order):
                 done = int(key(pool).searchsorted(first_keys[order[start + n_runs]], "right"))
@@ -152,6 +150,23 @@ def _cut(batch: Batch, length: int) -> Iterator[Batch]:
         yield tuple(column[start : start + length] for column in batch)
 
 
-def _sorted(batch: Batch, key: Callable[[Batch], Array]) -> Batch:
-    order = np.argsort(key(batch))
-    return tuple(column.take(order, axis=0) for column in batch)
+def _sorted(batch: Batch, key: Callable[[Batch], Array], length: int) -> Iterator[Batch]:
+    """In pieces, which spares a second copy of the whole."""
+    for [order] in _cut((_order(key(batch)),), length):
+        yield tuple(column.take(order, axis=0) for column in batch)
+
+
+def _order(keys: Array) -> Array:
+    """`numpy.argsort`, which takes six times as long as `sort` on millions of floats.
+
+    So each position rides through `sort` in the last bits of its key. That leaves them so nearly in
+    order that a merging `argsort` has little to do.
+    """
+    if keys.dtype != np.float64:
+        return np.argsort(keys)
+    mask = (1 << len(keys).bit_length()) - 1
+    order = keys.view(np.int64) & ~mask
+    order |= np.arange(len(keys))
+    order.view(np.float64).sort()
+    order &= mask
+    return order.take(np.argsort(keys.take(order), kind="stable"))

@@ -33,6 +33,8 @@ EACH = pytest.mark.parametrize("result", RESULTS.values(), ids=RESULTS)
 def test_a_spool_gives_back_its_rows_in_either_order(n_rows, n_keys, order):
     rng = np.random.default_rng(n_rows)
     keys, spool = rng.integers(n_keys, size=n_rows), Spool(int)
+    # Floats that differ only in their last bits are the hard case.
+    keys = keys if n_rows % 2 else (-1.0) ** keys * (1 + keys * 2.0**-52)
     keys = np.sort(keys)[::order] if order else keys
     for rows in np.array_split(np.arange(n_rows), 7):
         spool.append(keys[rows], rows, rows.astype(str).astype(object))

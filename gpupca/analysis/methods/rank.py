@@ -155,7 +155,7 @@ def rank(
         lower_is_better=tuple(variables[place] for place in np.flatnonzero(signs < 0)),
         components=components,
         model=model,
-        _ranked=_ranked(dataset, scored, _TIED_SCORES * deviation),
+        _ranked=_ranked(dataset, scored, len(scored) + len(unranked), _TIED_SCORES * deviation),
         _unranked=unranked,
         notes=notes,
         input_paths=dataset.input_paths,
@@ -206,9 +206,9 @@ def _turned(model: Model, signs: Floats) -> Floats:
 
 
 def _scored(dataset: Dataset, model: Model, direction: Floats) -> tuple[Spool, Spool]:
-    """Scores, rows and any ids; and the ids of the rows with no score."""
+    """Negated scores, which sort best first, rows and any ids; and the ids of the others."""
     scored, unranked = dataset.spool(), dataset.spool()
-    for block in dataset.scores("scores", model.recipe, model.recipe.matrix(direction[None])):
+    for block in dataset.scores("scores", model.recipe, model.recipe.matrix(-direction[None])):
         scores = block.values[:, 0]
         columns = [scores, np.arange(block.start, block.start + len(scores))]
         columns += [] if block.ids is None else [block.ids]
@@ -219,18 +219,19 @@ def _scored(dataset: Dataset, model: Model, direction: Floats) -> tuple[Spool, S
     return scored, unranked
 
 
-def _ranked(dataset: Dataset, scored: Spool, tie: float) -> Spool:
+def _ranked(dataset: Dataset, scored: Spool, n_rows: int, tie: float) -> Spool:
     """A row within `tie` of the one above it takes over its score and its rank."""
 
     def by_rank_and_row(batch: Batch) -> Array:
-        return batch[1] * n_places + batch[2]
+        return batch[1] * n_rows + batch[2]
 
     ranked, in_order = dataset.spool(), True
-    n_places = 1 + max(int(batch[1].max()) for batch in scored)
     above, leader, last_key = np.inf, (np.nan, 0), -1
-    for scores, *labels in scored.sorted_by(lambda batch: -batch[0]):
+    for scores, *labels in scored.sorted_by(lambda batch: batch[0]):
+        np.subtract(0.0, scores, out=scores)
         ranks = np.arange(len(ranked) + 1, len(ranked) + 1 + len(scores))
-        follows, above = np.diff(scores, prepend=above) >= -tie, scores[-1]
+        follows = np.append(above - scores[0] <= tie, scores[:-1] - scores[1:] <= tie)
+        above = scores[-1]
         tied = np.flatnonzero(follows | np.append(follows[1:], False))
         # -1 stands for the leader of a tie that began in an earlier batch.
         leaders = np.maximum.accumulate(np.where(follows[tied], -1, tied))
