@@ -24,10 +24,12 @@ import scipy.sparse
 import gpupca
 from benchmarks.harness import describe_machine, print_header, print_row
 from benchmarks.isolation import in_own_process, peak_bytes
+from gpupca.outputs import write_tables
 
 # What gpupca imports only when it first needs it.
 _LIBRARIES = (
     "charset_normalizer",
+    "sklearn.cluster",
     "dask.threaded",
     "gpupca.analysis",
     "gpupca.api",
@@ -130,6 +132,25 @@ def analyse(name: str, *arguments: Any, **options: Any) -> None:
     getattr(gpupca.analysis, name)(*arguments, device="cpu", **options)
 
 
+def named_rows(n_rows: int, folder: Path) -> Path:
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    values = rng.standard_normal((n_rows, 4), np.float32) + rng.standard_normal((n_rows, 1), "f4")
+    table = pd.DataFrame(values, columns=list("abcd"))
+    table.insert(0, "name", [f"row {number}" for number in range(n_rows)])
+    table.to_parquet(folder / "data.parquet", row_group_size=100_000)
+    return folder / "data.parquet"
+
+
+def write_rows(name: str, data: Path, memory: str) -> None:
+    """An analysis with a result for each row, and its tables."""
+    options = {"n_clusters": 3} if name == "cluster" else {}
+    result = getattr(gpupca.analysis, name)(data, device="cpu", memory=memory, **options)
+    result = result.check(data, memory=memory) if name == "monitor" else result
+    write_tables(data.with_name("out.parquet"), result.tables())
+
+
 def sparse_in_memory(_: Path) -> Any:
     """Nearly all its entries lie in the last columns."""
     return long_rows_last(200_000, 30_000, 400).T.tocsr()
@@ -159,6 +180,12 @@ CASES = [
     Case(".csv.gz, one line of 30 MB", 200, partial(long_line, 30_000_000, 0), fit),
     Case("CSR in memory, long columns last, gram", 150, sparse_in_memory, _GRAM),
     Case("regress, 200 x 200,000", 500, partial(wide_with_target, 200, 200_000), _REGRESS),
+    *(
+        Case(
+            f"{name}, 5M named rows", 150, partial(named_rows, 5_000_000), partial(write_rows, name)
+        )
+        for name in ("rank", "cluster", "monitor")
+    ),
     Case("rank, .mtx that declares 3 x 300M", 200, declared_wide, partial(analyse, "rank")),
     Case("interpret, the same", 200, declared_wide, partial(analyse, "interpret")),
     Case("regress, the same", 200, declared_wide, _REGRESS),

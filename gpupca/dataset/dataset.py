@@ -59,6 +59,8 @@ class Dataset:
     """The files behind the data, which no result may be saved over."""
     target: int | None = None
     """The position in `whole` of a column that is kept apart from the features."""
+    reads_ids: bool = True
+    """Whether ordered reads give the rows' ids, which can cost more than their numbers."""
 
     @classmethod
     def open(
@@ -128,6 +130,9 @@ class Dataset:
     def with_options(self, **changes: Any) -> "Dataset":
         """Other options for reading and solving. The columns, steps and weights stay."""
         return replace(self, options=replace(self.options, **changes))
+
+    def without_ids(self) -> "Dataset":
+        return replace(self, reads_ids=False)
 
     def with_weights(self, weights: Any) -> "Dataset":
         """Rows without weights can be given a number each, or one of the input's columns."""
@@ -317,7 +322,8 @@ class Dataset:
     def _ordered(
         self, read: Callable[[Reader], Generator[Block]], fills: bool = False, width: int = 0
     ) -> Generator[Block]:
-        reader = counted(replace(self, source=self.source.with_ids()).reader(width=width))
+        source = self.source.with_ids() if self.reads_ids else self.source
+        reader = counted(replace(self, source=source).reader(width=width))
         try:
             with closing(read(reader)) as blocks:
                 yield from blocks

@@ -136,7 +136,10 @@ def _restored(room: Callable[[], int], batches: Iterable[Batch]) -> Spool:
 
 
 def _size(column: Array) -> int:
-    return int(column.nbytes + (sum(map(sys.getsizeof, column)) if column.dtype == object else 0))
+    """Objects count twice, since the memory of those that are freed is seldom given back."""
+    return int(
+        column.nbytes + 2 * sum(map(sys.getsizeof, column if column.dtype == object else ()))
+    )
 
 
 def _joined(batches: list[Batch]) -> Batch:

@@ -16,6 +16,9 @@ CASES = [
     Case("coo", 120, partial(memory.sparse_file, "coo", SPARSE), fit),
     Case("two files", 60, partial(memory.sparse_file, "parts", SPARSE), fit),
     Case("regress", 160, partial(memory.wide_with_target, 120, 60_000), REGRESS),
+    Case(
+        "named rows", 150, partial(memory.named_rows, 1_500_000), partial(memory.write_rows, "rank")
+    ),
 ]
 
 

@@ -26,7 +26,7 @@ from gpupca.support.extras import needs_extra
 
 _MOST_SAMPLE_ROWS = 1 << 20
 # Drawing the sample and k-means keep a few copies of it.
-_SAMPLE_COPIES = 12
+_SAMPLE_COPIES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,19 +155,13 @@ def cluster(
 
 def clusters_of(dataset: Dataset, model: Model, n_clusters: int | None) -> Clusters:
     """`model` is a fit of `dataset`."""
-    rng, weighted = np.random.default_rng(dataset.options.random_state), dataset.source.weighted
-    room = dataset.budget // (_SAMPLE_COPIES * 8 * (model.n_components + 4))
-    most = max(FEWEST_ROWS, min(_MOST_SAMPLE_ROWS, room))
-    unlabelled = (block._replace(ids=None) for block in _scores(dataset, model, "scores"))
-    sample = draw_sample(unlabelled, most, rng)
-    points = Points(sample.values, sample.weights, weighted)
-    centers, silhouette = find_centers(points, n_clusters, rng)
+    centers, silhouette, are_few = _centers(dataset, model, n_clusters)
     count, notes = len(centers), dataset.notes_on(model.column_variance, model.n_samples)
     if n_clusters is None:
         notes += (f"{count} clusters have the best silhouette among 2 to 8.",)
 
-    assigned, totals = _assign(dataset, model, centers, keep_scores=sample.n_read <= most)
-    sizes = totals.weights if weighted else totals.weights.astype(np.int64)
+    assigned, totals = _assign(dataset, model, centers, keep_scores=are_few)
+    sizes = totals.weights if dataset.source.weighted else totals.weights.astype(np.int64)
     order = np.lexsort((totals.first_rows, -sizes))
     numbers = np.zeros(count + 1, np.int32)
     numbers[order + 1] = np.arange(1, count + 1)
@@ -185,6 +179,18 @@ def clusters_of(dataset: Dataset, model: Model, n_clusters: int | None) -> Clust
         notes=notes,
         input_paths=dataset.input_paths,
     )
+
+
+def _centers(
+    dataset: Dataset, model: Model, n_clusters: int | None
+) -> tuple[Floats, float | None, bool]:
+    """The centres of as many rows as memory allows, their silhouette, and whether that is all."""
+    rng = np.random.default_rng(dataset.options.random_state)
+    room = dataset.budget // (_SAMPLE_COPIES * 8 * (model.n_components + 4))
+    most = max(FEWEST_ROWS, min(_MOST_SAMPLE_ROWS, room))
+    sample = draw_sample(_scores(dataset.without_ids(), model, "scores"), most, rng)
+    points = Points(sample.values, sample.weights, dataset.source.weighted)
+    return *find_centers(points, n_clusters, rng), sample.n_read <= most
 
 
 def _scores(dataset: Dataset, model: Model, stage: str, then: Any = None) -> Iterator[Block]:

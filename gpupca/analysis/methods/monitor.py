@@ -273,7 +273,7 @@ def monitor(
             )
     else:
         normal = Dataset.matching(dataset.features, reference, **run_options_of(options))
-        limits = _reference_limits(normal, model, dataset.options.weights, rate)
+        limits = _reference_limits(normal.without_ids(), model, dataset.options.weights, rate)
         model = replace(model, input_paths=(*model.input_paths, *normal.input_paths))
     spans_all = model.explained_variance_ratio.sum() > 1 - 1e-6 and not rest.any()
     least_spe = _ROUNDING_SPE * model.total_variance * spans_all

@@ -101,7 +101,7 @@ class Regression(Result):
 
     def predict(self, data: Any, **run: Unpack[RunOptions]) -> Any:
         """A NumPy vector, or a Series for a pandas frame. Named columns are matched by name."""
-        blocks = self._blocks(Dataset.matching(self.recipe.features, data, **run))
+        blocks = self._blocks(Dataset.matching(self.recipe.features, data, **run).without_ids())
         predicted = np.concatenate([np.empty(0), *(block.values[:, 0] for block in blocks)])
         if is_instance(data, "pandas", "DataFrame"):
             import pandas as pd

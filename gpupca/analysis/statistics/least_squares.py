@@ -181,7 +181,9 @@ def _too_few_rows() -> InputError:
 def _from_fits(dataset: Dataset, joint: Dataset, target: int, name: str, n_folds: int) -> Solved:
     options = dataset.options
     describe = partial(_describe, target, options.missing == "mean")
-    described = [block.values for block in _between_fits(joint).map("target", describe)]
+    described = [
+        block.values for block in _between_fits(joint.without_ids()).map("target", describe)
+    ]
     y, usable, weights = np.concatenate([np.empty((0, 3)), *described]).T
     folds = np.arange(len(y)) % n_folds
     if options.missing == "error" and weights[usable == 0].any():
@@ -256,7 +258,7 @@ class _Trained:
         directions /= model.singular_values[:rank, None]
         # Rows that are not in use may lack values.
         self._recipe, self._directions = replace(model.recipe, missing="drop"), directions
-        self._predictors = _between_fits(predictors, directions.nbytes)
+        self._predictors = _between_fits(predictors.without_ids(), directions.nbytes)
 
         first = y[weights > 0][0]
         self._target_mean = float(first + np.average(y - first, weights=weights))

@@ -27,6 +27,8 @@ _PARTS_PER_THREAD = 16
 # A cluster's task cannot be stopped, and is redone whole if its worker dies.
 _CLUSTER_TASK_BYTES = 256 << 20
 _ORDERED_PART_BYTES = 32 << 20
+# An id is a Python string, which can take more than a short row's numbers.
+_ID_BYTES = 128
 # Checking this many files takes far less time than a block does.
 _FILES_CHECKED_FOR_EACH_BLOCK = 16
 
@@ -131,6 +133,7 @@ class Reader:
         """
         source, counter = self.source, self.counter
         row_bytes = max(self._row_bytes(), width * self.precision.itemsize)
+        row_bytes += 0 if source.id_name is None else _ID_BYTES
         part_rows = max(1, int(min(_ORDERED_PART_BYTES, self.limit_bytes) / row_bytes))
         length = min(self.blocking().length(), part_rows)
         parts = source.split(max(self.workers, math.ceil(source.n_rows / part_rows)))

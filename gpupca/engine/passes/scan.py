@@ -59,7 +59,8 @@ def scan(
         budget -= min(source.part_bytes, budget // 2)
         workers = max(1, min(workers, budget // (source.part_bytes + (16 << 20))))
         share = (budget // workers - source.part_bytes) // _BLOCKS_PER_THREAD
-        limit = min(limit, max(_SMALLEST_BLOCK, share))
+        # Where the parts leave no room, tiny blocks would cost much time and save little.
+        limit = min(limit, max(_SMALLEST_BLOCK, share, budget // 64))
     return Reader(
         source,
         backend,

@@ -27,6 +27,8 @@ from gpupca.support.arrays import FLOAT32, FLOAT64, Array, DType, Floats, Positi
 
 _PROBED_CELLS = 16
 _PROBED_COLUMNS = 8
+# The ids of the pieces that one thread has in hand, as Python strings and as the reader's own.
+_ID_BYTES = 40 << 20
 
 
 @dataclass(frozen=True)
@@ -170,6 +172,8 @@ class TableSource(Source):
             wanted = int(column) if table.names is None and column.isdecimal() else column
             (labelled.labelling,) = positions_of(table.names, len(table.roles.kinds), [wanted])
         labelled.id_name = self._id_name(labelled.labelling)
+        if self.labelling is None and labelled.labelling is not None and not self.in_memory:
+            labelled.part_bytes += _ID_BYTES
         return labelled
 
     def check_numeric(self) -> None:
