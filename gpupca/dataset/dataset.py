@@ -34,13 +34,23 @@ from gpupca.sources.weighted import WeightedSource
 from gpupca.storage.spool import Spool
 from gpupca.summary import CovarianceRows, Folds, Summary, UnresolvedError
 from gpupca.summary.wide import covariance_rows
-from gpupca.support.arrays import FLOAT32, FLOAT64, Floats, Positions, to_dense, to_host
+from gpupca.support.arrays import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    Positions,
+    to_dense,
+    to_host,
+    working_precision,
+)
 from gpupca.support.host_memory import free_host_memory
 from gpupca.support.wording import listed, variable_name
 
 _FIRST_VALUES = 1 << 19
 # Results for each row may keep this share of the budget. Sorting them takes a few times as much.
 _SPOOL_SHARE = 1 / 8
+# Scores are float64. What the data's own precision leaves to spare lets most go without a shift.
+_SCORE_SLACK = {FLOAT32: 1e6, FLOAT64: 32.0}
 
 _Result = TypeVar("_Result")
 
@@ -246,7 +256,8 @@ class Dataset:
         then: Then | None = None,
     ) -> Generator[Block]:
         """`map` for `(rows - mean) @ matrix + constant` in float64, or `then(block, that)`."""
-        projection = recipe.projection(matrix, self.source, FLOAT64, constant)
+        slack = _SCORE_SLACK[working_precision(self.source.dtype)]
+        projection = recipe.projection(matrix, self.source, FLOAT64, constant, slack)
         # A row of weight 0 may lack values that no fit has looked at.
         if self.source.weighted:
             projection = replace(projection, allow_missing=True)

@@ -36,7 +36,7 @@ def draw_sample(blocks: Iterable[Block], most: int, rng: np.random.Generator) ->
         keys, counts = rng.random(length), np.isfinite(values[:, 0]) & (weights > 0)
         n_rows, n_read = n_rows + int(counts.sum()), n_read + length
         rows = np.flatnonzero(counts & (keys < bar))
-        ids = block.start + rows if block.ids is None else block.ids[rows]
+        ids = block.ids_at(rows)
         pieces.append([keys[rows], block.start + rows, values[rows], weights[rows], ids])
         if (held := held + len(rows)) > 2 * most:
             pieces, held = [_lowest(pieces, most)], most

@@ -20,8 +20,6 @@ NEWEST_VERSION = 2
 
 # Centring after the product costs under two bits while the means are within this many deviations.
 _SLACK = 3.0
-# In a float64 product, what the data's own precision leaves to spare lets most go without a shift.
-_FLOAT64_SLACK = {FLOAT32: 1e6, FLOAT64: 32.0}
 # Factors beyond this range could overflow or vanish in float32 products.
 _FLOAT32_FACTORS = (1e-30, 1e30)
 
@@ -101,12 +99,16 @@ class Recipe:
         return np.divide(directions.T, self.scale[:, None], order="C")
 
     def projection(
-        self, matrix: Floats, source: Source, precision: DType, constant: float = 0.0
+        self,
+        matrix: Floats,
+        source: Source,
+        precision: DType,
+        constant: float = 0.0,
+        slack: float = _SLACK,
     ) -> Projection:
         """`(rows - mean) @ matrix + constant` in `precision`, for rows after their steps."""
         data = working_precision(source.dtype)
         inner = product_precision(np.promote_types(data, precision), matrix)
-        slack = _SLACK if inner == FLOAT32 else _FLOAT64_SLACK[data]
         shift = self._shift(matrix, inner, slack, source.stored is not None)
         bias = ((0.0 if shift is None else shift) - self.mean) @ matrix + constant
         matrix = matrix.astype(inner, copy=False)

@@ -49,7 +49,7 @@ class ColorColumn:
             alone = Dataset.open(self.whole, Options(columns=[self.position], memory=1 << 20))
         except InputError:
             return False
-        with closing(alone.map("checking", _numbers)) as blocks:
+        with closing(alone.without_ids().map("checking", _numbers)) as blocks:
             values = next(filter(len, (block.values for block in blocks)), np.empty(0))
         return are_class_codes(values, MOST_GROUPS)
 

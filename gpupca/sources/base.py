@@ -32,6 +32,10 @@ class Block(NamedTuple):
         """For a block of `count` rows from an ordered pass."""
         return np.arange(self.start, self.start + count) if self.ids is None else self.ids
 
+    def ids_at(self, rows: Array) -> Array:
+        """`ids_or_positions` for some of the block's rows."""
+        return self.start + rows if self.ids is None else self.ids[rows]
+
 
 class Part(Protocol):
     """A stretch of a source that one task reads on its own, maybe in another process."""

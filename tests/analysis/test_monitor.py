@@ -118,3 +118,12 @@ def test_bad_requests_are_refused():
         monitor(table(), false_alarm_rate=0.99)
     with pytest.raises(gpupca.InputError, match=r"has 50 usable rows.* at least 100"):
         monitor(table(), reference=table(50))
+
+
+def test_the_read_of_a_reference_is_numbered_after_the_fit():
+    normal, reference = np.random.default_rng(0).standard_normal((2, 2_000, 5))
+    events = []
+    monitor(normal, 2, reference=reference, progress=events.append)
+    finished = [event.pass_number for event in events if event.fraction == 1]
+    assert len(finished) > 1
+    assert finished == list(range(1, len(finished) + 1))

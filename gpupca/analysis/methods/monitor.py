@@ -82,7 +82,7 @@ class Monitor(Result):
 
     def contributions(self, data: Any, **run: Unpack[RunOptions]) -> Contributions:
         """Each variable's part in T² and in SPE, for every row of `data`."""
-        dataset = Dataset.matching(self.model.recipe.features, data, **run)
+        dataset = Dataset.matching(self.model.recipe.features, data, **run).without_ids()
         pieces = [Contributions(*np.empty((2, 0, self.model.n_features)))]
         for block in _split(dataset, self.model, distances.contributions):
             pieces += block.values
@@ -231,7 +231,7 @@ class Check(Result):
         work = partial(distances.alarms, np.array([monitor.t2_limit, monitor.spe_limit]))
         for block in _split(self._dataset, monitor.model, work) if any(self.n_alarms) else ():
             for rows, names, values, parts in block.values:
-                ids = block.start + rows if block.ids is None else block.ids[rows]
+                ids = block.ids_at(rows)
                 leading, share = variables[parts.argmax(axis=1)], parts.max(1) / parts.sum(1)
                 yield ids, names, values, leading, share, parts
 
@@ -272,7 +272,8 @@ def monitor(
                 "alarms. Set the limits from a second set of normal rows with reference=.",
             )
     else:
-        normal = Dataset.matching(dataset.features, reference, **run_options_of(options))
+        run = run_options_of(vars(dataset.options))
+        normal = Dataset.matching(dataset.features, reference, **run)
         limits = _reference_limits(normal.without_ids(), model, dataset.options.weights, rate)
         model = replace(model, input_paths=(*model.input_paths, *normal.input_paths))
     spans_all = model.explained_variance_ratio.sum() > 1 - 1e-6 and not rest.any()

@@ -167,7 +167,7 @@ class Regrouped:
     def _set_aside(
         self, scratch: ScratchArrays, entries: Entries, tops: range
     ) -> tuple[int, Array]:
-        """Returns the batch's number on the scratch, and how many entries precede each bin."""
+        """Returns the batch's number in `scratch`, and how many entries precede each bin."""
         rows, columns, _ = entries
         _check_indices(self.location, rows, self.shape[0])
         _check_indices(self.location, columns, self.shape[1])
